@@ -1,0 +1,14 @@
+/* Whole files in and out. Both calls say what went wrong, and return an exit code. */
+#ifndef PTXGEN_TOOLS_FILE_H
+#define PTXGEN_TOOLS_FILE_H
+
+#include <stddef.h>
+
+/* Reads a file, or stdin for "-", of at most `limit` bytes. A NUL follows the `*size` bytes. The
+ * caller frees `*bytes`. `size` may be NULL. */
+int file_read(const char *path, size_t limit, char **bytes, size_t *size);
+
+/* Writes a file, or stdout for "-". */
+int file_write(const char *path, const void *bytes, size_t size);
+
+#endif

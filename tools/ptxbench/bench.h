@@ -1,0 +1,68 @@
+/* What ptxbench's verbs share: --device and --json, timing, the card's read rate, and reporting.
+ *
+ * A verb is `int bench_NAME(int argc, char **argv)`, declared below and listed in main.c. It calls
+ * bench_parse, then bench_open if it needs a device, checks its result, times it, reports each
+ * figure, and calls bench_close. Calls that return an int return an exit code, and have said why.
+ */
+#ifndef PTXGEN_TOOLS_BENCH_H
+#define PTXGEN_TOOLS_BENCH_H
+
+#include <ptxgen/status.h>
+
+#include "tools/common/cli.h"
+#include "tools/common/timing.h"
+
+typedef struct bench_context {
+    const char *device_name; /* from --device, or NULL */
+    bool json;
+    struct ptx_device *device; /* after bench_open */
+    struct ptx_stream *stream;
+    bool simulated;   /* the verb then takes small sizes */
+    double read_rate; /* bytes a second, after bench_read_rate */
+} bench_context;
+
+typedef struct bench_figure {
+    const char *name;
+    double value;
+    const char *unit;
+    double spread;         /* relative; 0 for none */
+    double peer;           /* the peer's value in the same unit; 0 for none */
+    const char *peer_name; /* "cuBLAS" */
+    double floor;          /* the value at the hardware's limit, in the same unit; 0 for none */
+    const char *note;      /* or NULL */
+} bench_figure;
+
+/* cli_parse, with --device and --json added. Sets up `bench`. Returns CLI_GO_ON to go on. */
+int bench_parse(bench_context *bench, const cli_command *command, int argc, char **argv,
+                cli_operands *operands);
+
+/* Opens the device and a stream on it, and names the card on stderr. */
+int bench_open(bench_context *bench);
+void bench_close(bench_context *bench);
+
+/* Sets bench->read_rate from a large reduction, and reports it, on the first call. */
+int bench_read_rate(bench_context *bench);
+
+/* Does, or queues on bench->stream, the work to be timed, once. */
+typedef ptx_status (*bench_work)(void *user);
+
+/* Both warm up with one batch, then take `samples` times of `batch` calls each, and give the
+ * seconds of one call: by events on bench->stream, or by the host's clock. */
+int bench_time_device(bench_context *bench, bench_work work, void *user, int samples, int batch,
+                      timing_summary *seconds);
+int bench_time_host(bench_work work, void *user, int samples, int batch, timing_summary *seconds);
+
+/* One line on stdout, as text or JSON. */
+void bench_report(const bench_context *bench, const bench_figure *figure);
+
+/* The verbs. */
+int bench_decode(int argc, char **argv);
+int bench_prompt(int argc, char **argv);
+int bench_emit(int argc, char **argv);
+int bench_sim(int argc, char **argv);
+int bench_adam(int argc, char **argv);
+int bench_gemm(int argc, char **argv);
+int bench_plan(int argc, char **argv);
+int bench_wire(int argc, char **argv);
+
+#endif

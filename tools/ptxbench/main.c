@@ -1,0 +1,13 @@
+/* ptxbench: checks and times each part of ptxgen. */
+#include "tools/ptxbench/bench.h"
+
+static const cli_verb verbs[] = {
+    {0},
+};
+
+int main(int argc, char **argv)
+{
+    static const char about[] =
+        "Checks a result, then times it: median and spread, beside a peer and the card's floor.";
+    return cli_finish(cli_dispatch("ptxbench", about, verbs, argc, argv));
+}
