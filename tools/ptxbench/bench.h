@@ -7,7 +7,7 @@
 #ifndef PTXGEN_TOOLS_BENCH_H
 #define PTXGEN_TOOLS_BENCH_H
 
-#include <ptxgen/status.h>
+#include <ptxgen/device.h>
 
 #include "tools/common/cli.h"
 #include "tools/common/timing.h"
@@ -15,10 +15,10 @@
 typedef struct bench_context {
     const char *device_name; /* from --device, or NULL */
     bool json;
-    struct ptx_device *device; /* after bench_open */
-    struct ptx_stream *stream;
-    bool simulated;   /* the verb then takes small sizes */
-    double read_rate; /* bytes a second, after bench_read_rate */
+    ptx_device *device; /* after bench_open */
+    ptx_stream *stream; /* the device's own */
+    bool simulated;     /* the verb then takes small sizes */
+    double read_rate;   /* bytes a second, after bench_read_rate */
 } bench_context;
 
 typedef struct bench_figure {
@@ -36,7 +36,7 @@ typedef struct bench_figure {
 int bench_parse(bench_context *bench, const cli_command *command, int argc, char **argv,
                 cli_operands *operands);
 
-/* Opens the device and a stream on it, and names the card on stderr. */
+/* Opens the device, and names the card on stderr. */
 int bench_open(bench_context *bench);
 void bench_close(bench_context *bench);
 
