@@ -1,0 +1,203 @@
+/* Runs a transformer, one launch for each token.
+ *
+ *     ptx_model *model;
+ *     ptx_sequence *sequence;
+ *     const float *logits;
+ *     ptx_model_load(device, "model.gguf", NULL, &model);
+ *     ptx_sequence_new(model, NULL, &sequence);
+ *     ptx_decode(sequence, token, &logits);
+ *
+ * A model holds the weights and is constant once ready; any number of sequences can share it, from
+ * any threads. A sequence holds a cache and a position, and serves one thread and one stream at a
+ * time. The same tokens give the same bits on every run with the same device and options. */
+#ifndef PTXGEN_DECODER_H
+#define PTXGEN_DECODER_H
+
+#include "decode_spec.h"
+#include "device.h"
+
+PTX_BEGIN_DECLS
+
+typedef struct ptx_model ptx_model;
+typedef struct ptx_sequence ptx_sequence;
+
+/* ---- Models ---- */
+
+/* Told how many bytes of a file's weights are on the device so far. */
+typedef void (*ptx_progress_fn)(void *user, uint64_t done, uint64_t total);
+
+typedef struct ptx_model_options {
+    size_t size;
+    ptx_progress_fn progress; /* for ptx_model_load; may be NULL */
+    void *progress_user;
+    uint32_t portable;     /* 1: leave Hopper's instructions out */
+    uint32_t shared_bytes; /* the most that a block may use; 0 for all that the device allows */
+    uint32_t blocks;       /* the grid; 0 for the best that fits the device */
+    uint32_t trace;        /* 1: each step records its times, for ptx_sequence_trace */
+    uint32_t patience;     /* polls after which a wait runs out; 0 for some seconds' worth */
+    uint32_t reserved;
+    const char *tuning; /* "key=value,key=value", of docs/decode.md; may be NULL */
+} ptx_model_options;
+
+void ptx_model_options_init_sized(ptx_model_options *options, size_t size);
+#define ptx_model_options_init(options) ptx_model_options_init_sized(options, sizeof *(options))
+
+/* Loads a GGUF file, or the first part of a split one. `options` may be NULL. */
+ptx_status ptx_model_load(ptx_device *device, const char *path, const ptx_model_options *options,
+                          ptx_model **model);
+
+/* A model from the caller's tensors: ptx_model_new, ptx_model_declare for every tensor,
+ * ptx_model_set for every tensor, in any order, and ptx_model_finish. `layer` is 0 for a tensor
+ * that is in no layer. Vectors are F32, F16 or BF16. */
+ptx_status ptx_model_new(ptx_device *device, const ptx_transformer *shape,
+                         const ptx_model_options *options, ptx_model **model);
+ptx_status ptx_model_declare(ptx_model *model, ptx_tensor tensor, uint32_t layer,
+                             ptx_format format);
+
+/* Ends the declaring, and tells the device memory that the model will take. Optional. */
+ptx_status ptx_model_memory_need(ptx_model *model, uint64_t *bytes);
+/* Has the model live in that much of the caller's memory, aligned to 256 bytes. Optional. */
+ptx_status ptx_model_use_memory(ptx_model *model, ptx_devptr memory, uint64_t bytes);
+
+/* Repacks a tensor, laid out as in GGUF. The caller can free it when the call returns. */
+ptx_status ptx_model_set(ptx_model *model, ptx_tensor tensor, uint32_t layer, const void *data,
+                         uint64_t bytes);
+/* The same from device memory, which is aligned to 16 bytes and has no writes pending. */
+ptx_status ptx_model_set_from_device(ptx_model *model, ptx_tensor tensor, uint32_t layer,
+                                     ptx_devptr data, uint64_t bytes);
+ptx_status ptx_model_finish(ptx_model *model);
+
+/* Free its sequences first. */
+void ptx_model_free(ptx_model *model);
+
+/* Owned by the model, and complete once it is finished. Later versions add fields at the end. */
+typedef struct ptx_model_info {
+    size_t size;
+    const ptx_transformer *shape; /* with kv_heads and head_dim filled in */
+    ptx_device *device;
+    uint64_t memory_bytes;    /* on the device, less sequences */
+    uint64_t token_bytes;     /* of the weights that a token reads, as GGUF stores them */
+    uint64_t position_bytes;  /* of the cache, for each position */
+    uint32_t blocks, threads; /* of the launch */
+    uint32_t shared_bytes;    /* of each block */
+    uint32_t registers;       /* of each thread; 0 on the simulator */
+    const char *text;         /* the kernel's PTX */
+} ptx_model_info;
+
+const ptx_model_info *ptx_model_get_info(const ptx_model *model);
+
+/* ---- Sequences ---- */
+
+/* A cache of f16 keys (after RoPE) and values. A head's head_dim values lie together, at
+ *     keys + layer * layer_stride + kv_head * head_stride + position * position_stride.
+ * Addresses and strides are in bytes, and multiples of 16. */
+typedef struct ptx_cache {
+    size_t size;
+    ptx_devptr keys, values;
+    uint64_t layer_stride, head_stride, position_stride;
+} ptx_cache;
+
+void ptx_cache_init_sized(ptx_cache *cache, size_t size);
+#define ptx_cache_init(cache) ptx_cache_init_sized(cache, sizeof *(cache))
+
+typedef struct ptx_sequence_options {
+    size_t size;
+    const ptx_cache *cache; /* the caller's, of `context` positions; NULL to allocate one */
+    uint64_t context;       /* the most positions; 0 for 4096, or the trained context if less */
+} ptx_sequence_options;
+
+void ptx_sequence_options_init_sized(ptx_sequence_options *options, size_t size);
+#define ptx_sequence_options_init(options)                                                         \
+    ptx_sequence_options_init_sized(options, sizeof *(options))
+
+/* `options` may be NULL. */
+ptx_status ptx_sequence_new(ptx_model *model, const ptx_sequence_options *options,
+                            ptx_sequence **sequence);
+void ptx_sequence_free(ptx_sequence *sequence);
+
+/* Owned by the sequence, and constant. Later versions add fields at the end. */
+typedef struct ptx_sequence_info {
+    size_t size;
+    ptx_model *model;
+    const ptx_cache *cache;
+    uint64_t context;
+    uint64_t memory_bytes; /* on the device, with the cache if it is not the caller's */
+    ptx_devptr token;      /* a u32: what a step takes when given no tokens. A step that computes
+                            * logits leaves the best token here, and a sampler may replace it. */
+    ptx_devptr position;   /* a u32, to be read only: the number of tokens in the cache */
+} ptx_sequence_info;
+
+const ptx_sequence_info *ptx_sequence_get_info(const ptx_sequence *sequence);
+
+/* Waits for the stream, and reports what went wrong on the device since the last such call: a wait
+ * that ran out, a token outside the vocabulary, a full context. A step that failed, and those
+ * queued behind it, have left the position as it was. `position` may be NULL. In this and the calls
+ * below, a NULL stream is the device's own. */
+ptx_status ptx_sequence_wait(ptx_sequence *sequence, ptx_stream *stream, uint32_t *position);
+
+/* Forgets the tokens from `position` on, in the stream's order. */
+ptx_status ptx_sequence_rewind(ptx_sequence *sequence, ptx_stream *stream, uint32_t position);
+
+/* The same to any position within the context: the caller has filled the cache below it. */
+ptx_status ptx_sequence_seek(ptx_sequence *sequence, ptx_stream *stream, uint32_t position);
+
+/* ---- Steps ---- */
+
+typedef enum ptx_outputs {
+    PTX_OUTPUTS_LAST = 0, /* of the last token */
+    PTX_OUTPUTS_ALL = 1,  /* of every token, one after the other */
+    PTX_OUTPUTS_NONE = 2  /* only fill the cache, which is quicker */
+} ptx_outputs;
+
+typedef enum ptx_path {
+    PTX_PATH_AUTO = 0,   /* the faster one for this many tokens */
+    PTX_PATH_DECODE = 1, /* one launch for each token */
+    PTX_PATH_BATCH = 2
+} ptx_path;
+
+/* Tokens for one sequence. They come from `tokens`, else `device_tokens`, else one at a time from
+ * the sequence's own token word: greedy generation. */
+typedef struct ptx_step {
+    size_t size;
+    ptx_sequence *sequence;
+    const uint32_t *tokens;   /* on the host; read before the call returns */
+    ptx_devptr device_tokens; /* u32; read when the step runs */
+    uint64_t count;           /* default 1 */
+    ptx_devptr logits;        /* f32 [vocab] for each output; may be 0 */
+    ptx_devptr best;          /* u32 for each output: the first largest logit; may be 0 */
+    uint32_t outputs;         /* a ptx_outputs */
+    uint32_t path;            /* a ptx_path */
+} ptx_step;
+
+void ptx_step_init_sized(ptx_step *step, size_t size);
+#define ptx_step_init(step) ptx_step_init_sized(step, sizeof *(step))
+
+/* Queues `count` steps on the stream. If one of them is refused, none is queued. The decode path
+ * neither allocates nor waits, and can be captured: position and token live on the device, so each
+ * replay goes on from the last. */
+ptx_status ptx_model_step(ptx_model *model, ptx_stream *stream, const ptx_step *steps,
+                          size_t count);
+
+/* The simple case: feeds a token on the device's stream, and waits. `*logits` are the sequence's,
+ * on the host, and last until its next ptx_decode. */
+ptx_status ptx_decode(ptx_sequence *sequence, uint32_t token, const float **logits);
+
+/* ---- Traces ---- */
+
+/* A stretch of one block's time. */
+typedef struct ptx_trace_span {
+    const char *phase; /* "qkv", "attention" ... */
+    const char *part;  /* "wait" for its input, "work", or "finish" */
+    uint32_t block, layer;
+    uint64_t start_ns, end_ns; /* from the start of the launch */
+} ptx_trace_span;
+
+typedef void (*ptx_trace_fn)(void *user, const ptx_trace_span *span);
+
+/* Hands over each span of the sequence's last token, which has been waited for. The model needs
+ * options.trace. */
+ptx_status ptx_sequence_trace(ptx_sequence *sequence, ptx_trace_fn each, void *user);
+
+PTX_END_DECLS
+
+#endif
