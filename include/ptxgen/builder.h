@@ -125,9 +125,6 @@ void ptx_comment_text(ptx_fn *k, const char *text);
 void ptx_refuse(ptx_module *m, const char *format, ...) PTX_PRINTF(2, 3);
 void ptx_refuse_text(ptx_module *m, const char *text);
 
-/* Whether functions get .loc lines that lead back to the C that built them. Off by default. */
-void ptx_source_lines(ptx_module *m, bool on);
-
 ptx_module *ptx_module_of(const ptx_fn *k);
 const char *ptx_fn_name(const ptx_fn *k);
 /* The number of the module's target: 90 for sm_90 and sm_90a. */
