@@ -139,7 +139,7 @@ def random_blocks(rng: np.random.Generator, tensor: Tensor, count: int) -> np.nd
         values = rng.standard_normal(count, dtype=np.float32) * np.float32(deviation)
         if tensor.kind == "f16":
             return values.astype("<f2")
-        return (values.view("<u4") >> 16).astype("<u2")
+        return np.asarray(values.view("<u4") >> 16, "<u2")
     halves = count * FORMATS[tensor.kind].block_bytes // 2
     bits = rng.bit_generator.random_raw(-(-halves // 4))
     blocks: np.ndarray = bits.view("<f2")[:halves].reshape(count, -1)

@@ -1,0 +1,41 @@
+#include "tools/common/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/common/cli.h"
+
+static void *or_exit(void *block, size_t count, size_t size)
+{
+    if (!block)
+        exit(cli_fail("out of host memory, for %zu items of %zu bytes", count, size));
+    return block;
+}
+
+void *memory_zeroed(size_t count, size_t size)
+{
+    return or_exit(calloc(count ? count : 1, size), count, size);
+}
+
+void *memory_resize(void *block, size_t count, size_t size)
+{
+    bool fits = count < SIZE_MAX / size;
+    return or_exit(fits ? realloc(block, (count ? count : 1) * size) : NULL, count, size);
+}
+
+void buffer_append(byte_buffer *buffer, const void *bytes, size_t length)
+{
+    if (!buffer->bytes || buffer->length + length >= buffer->room) {
+        buffer->room = 2 * buffer->room + length + 1;
+        buffer->bytes = memory_resize(buffer->bytes, buffer->room, 1);
+    }
+    if (length)
+        memcpy(buffer->bytes + buffer->length, bytes, length);
+    buffer->length += length;
+    buffer->bytes[buffer->length] = '\0';
+}
+
+void buffer_append_text(byte_buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
+}

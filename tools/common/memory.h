@@ -1,0 +1,21 @@
+/* Host memory for tools. A tool that runs out of it says so and exits with CLI_FAILED. */
+#ifndef PTXGEN_TOOLS_MEMORY_H
+#define PTXGEN_TOOLS_MEMORY_H
+
+#include <stddef.h>
+
+/* As calloc and realloc, but never NULL. Free with free. */
+void *memory_zeroed(size_t count, size_t size);
+void *memory_resize(void *block, size_t count, size_t size);
+
+/* Bytes that grow at the end. Start with {0}, and free `bytes`. A NUL follows them, once there has
+ * been an append. */
+typedef struct byte_buffer {
+    char *bytes;
+    size_t length, room;
+} byte_buffer;
+
+void buffer_append(byte_buffer *buffer, const void *bytes, size_t length);
+void buffer_append_text(byte_buffer *buffer, const char *text);
+
+#endif

@@ -1,0 +1,40 @@
+/* A transformer in scalar float64, straight from a GGUF file: what the kernels are checked against.
+ * It trusts the file, so give it only one that the library has loaded, or that you made. */
+#ifndef PTXGEN_TOOLS_REFERENCE_H
+#define PTXGEN_TOOLS_REFERENCE_H
+
+#include <ptxgen/gguf.h>
+
+/* The most that a token's logits may differ from the reference's, by reference_error. */
+#define REFERENCE_TOLERANCE 5e-3
+
+/* One sequence of one model. */
+typedef struct reference reference;
+
+typedef struct reference_options {
+    bool f16_cache; /* round keys and values as the kernels' cache does */
+    bool no_rope;
+    /* A past to start from: f16 keys (after RoPE) and values, each [position][kv_heads][head_dim].
+     * Each layer's lie `planted_stride` elements after the last one's, and may overlap them. */
+    uint32_t planted;
+    const uint16_t *planted_keys, *planted_values;
+    size_t planted_stride;
+} reference_options;
+
+/* `options` may be NULL. The file and a planted past must outlast the reference. */
+reference *reference_new(const ptx_gguf *file, const reference_options *options);
+void reference_free(reference *r);
+
+uint32_t reference_vocab(const reference *r);
+
+/* Feeds tokens at the next positions, and writes a row of logits for each. */
+void reference_feed(reference *r, const uint32_t *tokens, size_t count, float *logits);
+
+/* Feeds one hidden vector through the layers at the next position, with no embedding and no final
+ * norm. */
+void reference_feed_hidden(reference *r, const float *input, float *output);
+
+/* The norm of found - expected over that of expected; infinite if either holds a NaN. */
+double reference_error(const float *found, const float *expected, size_t count);
+
+#endif

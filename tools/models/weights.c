@@ -1,0 +1,235 @@
+#include "tools/models/weights.h"
+
+#include <math.h>
+#include <string.h>
+
+static float float_from_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+float half_to_float(uint16_t bits)
+{
+    uint32_t exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float magnitude = exponent == 0    ? (float)fraction * 0x1p-24F
+                      : exponent == 31 ? float_from_bits(0x7f800000 | fraction << 13)
+                                       : float_from_bits((exponent + 112) << 23 | fraction << 13);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+uint16_t half_from_double(double value)
+{
+    uint16_t sign = signbit(value) ? 0x8000 : 0;
+    double magnitude = fabs(value);
+    if (isnan(value))
+        return 0x7fff;
+    if (magnitude >= 65520)
+        return sign | 0x7c00;
+    int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
+    int units = (int)nearbyint(ldexp(magnitude, 10 - exponent));
+    return (uint16_t)(sign | (((exponent + 14) << 10) + units));
+}
+
+static uint16_t load_u16(const uint8_t *at)
+{
+    return (uint16_t)(at[0] | at[1] << 8);
+}
+
+static float load_half(const uint8_t *at)
+{
+    return half_to_float(load_u16(at));
+}
+
+static void decode_f32(const uint8_t *block, float *weights)
+{
+    memcpy(weights, block, sizeof *weights);
+}
+
+static void decode_f16(const uint8_t *block, float *weights)
+{
+    *weights = load_half(block);
+}
+
+static void decode_bf16(const uint8_t *block, float *weights)
+{
+    *weights = float_from_bits((uint32_t)load_u16(block) << 16);
+}
+
+/* 32 codes: the low nibbles of 16 bytes, then the high ones, each with its bit of `fifth_bits`. */
+static void decode_nibbles(const uint8_t *nibbles, const uint8_t *fifth_bits, float scale,
+                           float offset, float *weights)
+{
+    for (int i = 0; i < 32; i++) {
+        int code = nibbles[i % 16] >> (i / 16 * 4) & 15;
+        if (fifth_bits)
+            code |= (fifth_bits[i / 8] >> i % 8 & 1) << 4;
+        weights[i] = scale * (float)code + offset;
+    }
+}
+
+static void decode_q4_0(const uint8_t *block, float *weights)
+{
+    decode_nibbles(block + 2, NULL, load_half(block), -8 * load_half(block), weights);
+}
+
+static void decode_q4_1(const uint8_t *block, float *weights)
+{
+    decode_nibbles(block + 4, NULL, load_half(block), load_half(block + 2), weights);
+}
+
+static void decode_q5_0(const uint8_t *block, float *weights)
+{
+    decode_nibbles(block + 6, block + 2, load_half(block), -16 * load_half(block), weights);
+}
+
+static void decode_q5_1(const uint8_t *block, float *weights)
+{
+    decode_nibbles(block + 8, block + 4, load_half(block), load_half(block + 2), weights);
+}
+
+static void decode_q8_0(const uint8_t *block, float *weights)
+{
+    float scale = load_half(block);
+    for (int i = 0; i < 32; i++)
+        weights[i] = scale * (float)(int8_t)block[2 + i];
+}
+
+/* Twelve bytes pack a 6-bit scale (`which` 0) and minimum (1) for each of eight groups. */
+static int six_bit_field(const uint8_t *packed, int group, int which)
+{
+    int upper = packed[4 * which + group % 4];
+    return group < 4 ? upper & 63 : (packed[4 + group] >> 4 * which & 15) | (upper >> 6) << 4;
+}
+
+/* Eight groups of 32 codes. Two groups share 32 bytes of nibbles, and all share the fifth bits. */
+static void decode_groups(const uint8_t *block, const uint8_t *nibbles, const uint8_t *fifth_bits,
+                          float *weights)
+{
+    for (int group = 0; group < 8; group++) {
+        float scale = load_half(block) * (float)six_bit_field(block + 4, group, 0);
+        float minimum = load_half(block + 2) * (float)six_bit_field(block + 4, group, 1);
+        for (int i = 0; i < 32; i++) {
+            int code = nibbles[group / 2 * 32 + i] >> (group % 2 * 4) & 15;
+            if (fifth_bits)
+                code |= (fifth_bits[i] >> group & 1) << 4;
+            weights[32 * group + i] = scale * (float)code - minimum;
+        }
+    }
+}
+
+static void decode_q4_k(const uint8_t *block, float *weights)
+{
+    decode_groups(block, block + 16, NULL, weights);
+}
+
+static void decode_q5_k(const uint8_t *block, float *weights)
+{
+    decode_groups(block, block + 48, block + 16, weights);
+}
+
+/* 128 bytes of low nibbles, 64 of high bit pairs, a signed scale for each 16, and the f16 scale. */
+static void decode_q6_k(const uint8_t *block, float *weights)
+{
+    float scale = load_half(block + 208);
+    for (unsigned i = 0; i < 256; i++) {
+        unsigned half = i / 128, quarter = i / 32 % 4;
+        int low = block[64 * half + i % 64] >> (quarter / 2 * 4) & 15;
+        int high = block[128 + 32 * half + i % 32] >> 2 * quarter & 3;
+        weights[i] = scale * (float)(int8_t)block[192 + i / 16] * (float)((high << 4 | low) - 32);
+    }
+}
+
+const weights_format weights_formats[WEIGHTS_FORMAT_COUNT] = {
+    {WEIGHTS_Q4_K, 256, 144, decode_q4_k, 0, 260, 7.5F},
+    {WEIGHTS_Q5_K, 256, 176, decode_q5_k, 0, 525, 15.5F},
+    {WEIGHTS_Q6_K, 256, 210, decode_q6_k, 208, 1370, 0},
+    {WEIGHTS_Q4_0, 32, 18, decode_q4_0, 0, 4.6F, 0},
+    {WEIGHTS_Q4_1, 32, 20, decode_q4_1, 0, 4.6F, -7.5F},
+    {WEIGHTS_Q5_0, 32, 22, decode_q5_0, 0, 9.2F, 0},
+    {WEIGHTS_Q5_1, 32, 24, decode_q5_1, 0, 9.2F, -15.5F},
+    {WEIGHTS_Q8_0, 32, 34, decode_q8_0, 0, 74, 0},
+    {WEIGHTS_F16, 1, 2, decode_f16, 0, 0, 0},
+    {WEIGHTS_BF16, 1, 2, decode_bf16, 0, 0, 0},
+    {WEIGHTS_F32, 1, 4, decode_f32, 0, 0, 0},
+};
+
+const weights_format *weights_format_of(uint32_t type)
+{
+    for (int i = 0; i < WEIGHTS_FORMAT_COUNT; i++)
+        if (weights_formats[i].type == type)
+            return &weights_formats[i];
+    return NULL;
+}
+
+size_t weights_bytes(uint32_t type, size_t count)
+{
+    const weights_format *format = weights_format_of(type);
+    return format ? count / format->block_weights * format->block_bytes : 0;
+}
+
+void weights_decode(uint32_t type, const void *data, size_t count, float *weights)
+{
+    const weights_format *format = weights_format_of(type);
+    const uint8_t *block = data;
+    for (size_t i = 0; format && i < count; i += format->block_weights) {
+        format->decode_block(block, weights + i);
+        block += format->block_bytes;
+    }
+}
+
+uint64_t weights_random_bits(uint64_t *seed)
+{
+    uint64_t bits = *seed += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+static float random_fraction(uint64_t *seed)
+{
+    return (float)(weights_random_bits(seed) >> 40) * 0x1p-24F;
+}
+
+static void store_u16(uint8_t *at, uint16_t bits)
+{
+    memcpy(at, &bits, sizeof bits);
+}
+
+static void randomise_float(uint32_t type, uint8_t *at, float deviation, uint64_t *seed)
+{
+    float value = (random_fraction(seed) - 0.5F) * sqrtf(12) * deviation;
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (type == WEIGHTS_F32)
+        memcpy(at, &bits, sizeof bits);
+    else
+        store_u16(at, type == WEIGHTS_F16 ? half_from_double(value) : (uint16_t)(bits >> 16));
+}
+
+static void randomise_block(const weights_format *format, uint8_t *block, float deviation,
+                            uint64_t *seed)
+{
+    for (uint32_t at = 0; at < format->block_bytes; at += 2)
+        store_u16(block + at, (uint16_t)weights_random_bits(seed));
+    float scale = deviation / format->code_deviation * (0.5F + random_fraction(seed));
+    if (format->second_scale != 0)
+        store_u16(block + format->scale_at + 2, half_from_double(scale * format->second_scale));
+    else if (weights_random_bits(seed) & 1)
+        scale = -scale;
+    store_u16(block + format->scale_at, half_from_double(scale));
+}
+
+void weights_randomise(uint32_t type, void *data, size_t count, float deviation, uint64_t *seed)
+{
+    const weights_format *format = weights_format_of(type);
+    uint8_t *block = data;
+    for (size_t i = 0; format && i < count; i += format->block_weights) {
+        if (format->block_weights == 1)
+            randomise_float(type, block, deviation, seed);
+        else
+            randomise_block(format, block, deviation, seed);
+        block += format->block_bytes;
+    }
+}

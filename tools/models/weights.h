@@ -1,0 +1,52 @@
+/* The eleven weight formats on the host, written plainly from their definitions. It shares no code
+ * with the kernels, so that it can check them. */
+#ifndef PTXGEN_TOOLS_WEIGHTS_H
+#define PTXGEN_TOOLS_WEIGHTS_H
+
+#include <ptxgen/base.h>
+
+/* GGUF's type numbers. */
+enum {
+    WEIGHTS_F32 = 0,
+    WEIGHTS_F16 = 1,
+    WEIGHTS_Q4_0 = 2,
+    WEIGHTS_Q4_1 = 3,
+    WEIGHTS_Q5_0 = 6,
+    WEIGHTS_Q5_1 = 7,
+    WEIGHTS_Q8_0 = 8,
+    WEIGHTS_Q4_K = 12,
+    WEIGHTS_Q5_K = 13,
+    WEIGHTS_Q6_K = 14,
+    WEIGHTS_BF16 = 30,
+    WEIGHTS_FORMAT_COUNT = 11
+};
+
+typedef struct weights_format {
+    uint32_t type;
+    uint32_t block_weights, block_bytes;
+    void (*decode_block)(const uint8_t *block, float *weights);
+    /* Of a quantised format: where its f16 scale lies, and the deviation of its random codes. */
+    uint32_t scale_at;
+    float code_deviation;
+    float second_scale; /* the f16 after the scale, over the scale, for a mean of 0; 0 if none */
+} weights_format;
+
+extern const weights_format weights_formats[WEIGHTS_FORMAT_COUNT];
+
+/* NULL for another type. */
+const weights_format *weights_format_of(uint32_t type);
+
+/* `count` is a number of weights, in whole blocks. */
+size_t weights_bytes(uint32_t type, size_t count);
+void weights_decode(uint32_t type, const void *data, size_t count, float *weights);
+
+/* Random weights of mean 0 and about this deviation. `*seed` moves on. */
+void weights_randomise(uint32_t type, void *data, size_t count, float deviation, uint64_t *seed);
+
+/* The next of a sequence of random numbers. */
+uint64_t weights_random_bits(uint64_t *seed);
+
+float half_to_float(uint16_t bits);
+uint16_t half_from_double(double value); /* to the nearest, and ties to even */
+
+#endif
