@@ -34,6 +34,15 @@ const char *ptx_status_name(ptx_status status)
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
 }
 
+void ptx_write_struct(void *into, size_t size, const void *value, size_t value_size)
+{
+    if (!into || size < sizeof size)
+        return;
+    memset(into, 0, size);
+    memcpy(into, value, size < value_size ? size : value_size);
+    memcpy(into, &size, sizeof size);
+}
+
 ptx_status ptx_read_struct(const char *call, void *into, size_t into_size, const void *given)
 {
     if (!given)

@@ -19,6 +19,25 @@ void ptx_set_message(const char *format, ...) PTX_PRINTF(1, 2);
             return tried_;                                                                         \
     } while (0)
 
+/* In a public call: refuses a NULL argument by name. */
+#define PTX_NEED(argument)                                                                         \
+    do {                                                                                           \
+        if (!(argument))                                                                           \
+            return PTX_FAIL(PTX_ERR_INVALID, "%s: `%s` is NULL", __func__, #argument);             \
+    } while (0)
+
+/* Passes a status on. If it is a failure, `call` is put in front of its message. */
+static inline ptx_status ptx_blame(const char *call, ptx_status status)
+{
+    if (status != PTX_OK)
+        ptx_set_message("%s: %s", call, ptx_status_message());
+    return status;
+}
+
+/* Sets up a caller's public struct of `size` bytes from `value`, which has `value_size`. Fields
+ * that this library lacks become zero. */
+void ptx_write_struct(void *into, size_t size, const void *value, size_t value_size);
+
 /* Reads a public struct, which starts with its size as a size_t, over the defaults in `into`.
  * A shorter one, from an older caller, leaves the later fields at their defaults; NULL leaves all.
  * A longer one is accepted if the fields that this library lacks are zero. */

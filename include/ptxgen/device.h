@@ -87,7 +87,7 @@ typedef struct ptx_device_info {
     size_t size;
     const char *name;   /* "cuda:0" or "sim" */
     const char *model;  /* "NVIDIA H100 80GB HBM3" */
-    const char *target; /* the richest that it runs: "sm_80", "sm_90a" */
+    const char *target; /* to build for: "sm_80", "sm_90a" */
     bool simulated;
     bool cooperative;        /* it takes cooperative launches */
     bool clusters;           /* it takes clusters, tensor maps and dependent launches */
@@ -116,8 +116,9 @@ void ptx_device_notice(const ptx_device *device, const char *text);
 
 /* ---- Memory ---- */
 
-/* Aligned to 256 bytes and not zeroed; the simulator fills it with 0xFF, which reads as NaN.
- * Zero bytes give address 0, which ptx_free takes. Freeing waits for the device. */
+/* Aligned to 256 bytes and not zeroed; the simulator fills up to 64 MiB of it with 0xFF,
+ * which reads as NaN. Zero bytes give address 0, which ptx_free takes. Freeing waits for the
+ * device. */
 ptx_status ptx_alloc(ptx_device *device, uint64_t bytes, ptx_devptr *address);
 void ptx_free(ptx_device *device, ptx_devptr address);
 
@@ -222,6 +223,8 @@ typedef struct ptx_entry_info {
     uint32_t local_bytes;         /* of each thread, spills included */
     uint32_t static_shared_bytes; /* of each block */
     uint32_t max_threads;         /* in a block */
+    uint32_t required_block[3];   /* .reqntid, or zeros */
+    uint32_t required_cluster[3]; /* .reqnctapercluster, or zeros */
 } ptx_entry_info;
 
 const ptx_entry_info *ptx_entry_get_info(const ptx_entry *entry);
@@ -286,7 +289,10 @@ typedef enum ptx_tmap_type {
     PTX_TMAP_F16 = 6,
     PTX_TMAP_F32 = 7,
     PTX_TMAP_F64 = 8,
-    PTX_TMAP_BF16 = 9
+    PTX_TMAP_BF16 = 9,
+    PTX_TMAP_F32_FTZ = 10,
+    PTX_TMAP_TF32 = 11, /* f32 in memory, rounded to tf32 as it is loaded */
+    PTX_TMAP_TF32_FTZ = 12
 } ptx_tmap_type;
 
 /* A tiled tensor. Dimension 0 is the innermost, and dense. */
