@@ -7,7 +7,7 @@
 
 #include <stdarg.h>
 
-/* ---- Memory and errors (module.c) ---- */
+/* ---- Memory and errors (memory.c, module.c) ---- */
 
 /* Zeroed memory that lives as long as the module. NULL, and a sticky error, when it runs out. */
 void *ptx_arena_alloc(ptx_module *m, size_t size);

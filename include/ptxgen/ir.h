@@ -31,13 +31,15 @@ typedef enum ptx_ir_effect {
     PTX_IR_READS_CARRY = 1 << 11,  /* addc, subc, madc */
     PTX_IR_WRITES_CARRY = 1 << 12, /* .cc */
     PTX_IR_ASYNC = 1 << 13,        /* completes after the thread has moved on */
-    PTX_IR_SPECIFIC = 1 << 14      /* needs exactly its target with the suffix "a" */
+    PTX_IR_SPECIFIC = 1 << 14,     /* needs exactly its target with the suffix "a" */
+    PTX_IR_RETIRED = 1 << 15       /* gone from sm_70 on, since version 6.4 */
 } ptx_ir_effect;
 
 /* A row is a family of forms, one for each choice of its modifiers. */
 typedef struct ptx_ir_row {
     const char *name;      /* "add", "mbarrier.arrive", "cp.async.bulk.tensor" */
-    const char *modifiers; /* "?rn|rz|rm|rp ?ftz f32": a word of each group; "?" marks an option */
+    const char *modifiers; /* "?rn|rz ?ftz f32": a word of each group; "?" marks an option, and
+                              "word@78/90" a word that needs version 7.8 and sm_90 */
     const char *operands;  /* in the table's own notation; a form has them as rules */
     unsigned version, sm;  /* the least that any of its forms needs */
     unsigned effects;      /* of ptx_ir_effect */
@@ -54,15 +56,17 @@ typedef enum ptx_ir_rule_kind {
 typedef enum ptx_ir_rule_flag {
     PTX_IR_READ = 1 << 0,
     PTX_IR_WRITTEN = 1 << 1,
-    PTX_IR_OPTIONAL = 1 << 2,   /* can be left out, the last such operand first */
-    PTX_IR_MAY_PAIR = 1 << 3,   /* can be d|p */
-    PTX_IR_MAY_NEGATE = 1 << 4, /* can be !p */
-    PTX_IR_MAY_SINK = 1 << 5,   /* can be _ */
-    PTX_IR_MAY_WIDEN = 1 << 6,  /* the register can be wider than the type */
-    PTX_IR_MAY_PACK = 1 << 7,   /* can be a vector of 2 or 4 parts that add up to the type */
-    PTX_IR_MAY_NAME = 1 << 8,   /* can be the address of a variable or function */
-    PTX_IR_MUST_PAIR = 1 << 9,  /* is always d|p */
-    PTX_IR_MUST_SINK = 1 << 10  /* is always _ */
+    PTX_IR_OPTIONAL = 1 << 2,      /* can be left out, the last such operand first */
+    PTX_IR_MAY_PAIR = 1 << 3,      /* can be d|p */
+    PTX_IR_MAY_NEGATE = 1 << 4,    /* can be !p */
+    PTX_IR_MAY_SINK = 1 << 5,      /* can be _ */
+    PTX_IR_MAY_WIDEN = 1 << 6,     /* the register can be wider than the type */
+    PTX_IR_MAY_PACK = 1 << 7,      /* can be a vector of 2 or 4 parts that add up to the type */
+    PTX_IR_MAY_NAME = 1 << 8,      /* can be a special register, or a symbol's address */
+    PTX_IR_MUST_PAIR = 1 << 9,     /* is always d|p */
+    PTX_IR_MUST_SINK = 1 << 10,    /* is always _ */
+    PTX_IR_MAY_DESCRIBE = 1 << 11, /* can be a 64-bit matrix descriptor, in place of the vector */
+    PTX_IR_MAY_TEST = 1 << 12      /* can be a predicate, in place of the integer */
 } ptx_ir_rule_flag;
 
 /* What one operand of a form must be. */
