@@ -34,6 +34,7 @@ void ptx_module_fail(ptx_module *m, const char *file, int line, const char *form
 typedef struct ptx_front_end {
     void *state;
     void (*lower)(ptx_module *m);
+    const char *error; /* of a value: it sticks at the next statement, or when lowering */
 } ptx_front_end;
 
 ptx_front_end *ptx_front_end_of(ptx_module *m);

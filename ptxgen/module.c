@@ -32,7 +32,9 @@ ptx_module *ptx_module_new(const char *target)
 
 const char *ptx_error(const ptx_module *m)
 {
-    return m ? m->error : "out of memory";
+    if (!m)
+        return "out of memory";
+    return m->error ? m->error : m->front_end.error;
 }
 
 void ptx_module_fail(ptx_module *m, const char *file, int line, const char *format, ...)
