@@ -1,0 +1,300 @@
+/* The statements of a function. */
+#include "parser.h"
+
+#include <string.h>
+
+ptx_ir_stmt *ptx_parsed_stmt(parser *p, void *list, uint32_t *count, ptx_ir_stmt_kind kind,
+                             uint32_t line)
+{
+    ptx_ir_stmt *stmt = ptx_new_stmt(p->m, list, count, kind);
+    if (stmt)
+        *stmt = (ptx_ir_stmt){.kind = kind, .line = line};
+    return stmt;
+}
+
+static ptx_ir_stmt *append(parser *p, ptx_ir_stmt_kind kind, uint32_t line)
+{
+    return ptx_parsed_stmt(p, &p->fn->stmts, &p->fn->stmt_count, kind, line);
+}
+
+void ptx_keep_directive(parser *p, token first, bool has_semicolon, void *list, uint32_t *count)
+{
+    while (has_more(p) && (has_semicolon ? !next_is(p, ";") : p->next.line == first.line))
+        ptx_take(p);
+    if (has_semicolon)
+        ptx_expect(p, ";");
+    ptx_ir_stmt *stmt = ptx_parsed_stmt(p, list, count, PTX_IR_DIRECTIVE, first.line);
+    if (stmt)
+        stmt->text = ptx_text_since(p, first.text.at);
+}
+
+/* ---- Operands. Those of a group wait on a stack until it closes. ---- */
+
+static void push(parser *p, ptx_ir_operand operand)
+{
+    if (p->operand_count == MAX_OPERANDS)
+        ptx_parse_fail(p, p->taken, "an instruction has at most %d operands", MAX_OPERANDS);
+    else
+        p->operands[p->operand_count++] = operand;
+}
+
+static ptx_ir_operand *pop_from(parser *p, size_t first)
+{
+    const size_t count = p->operand_count - first;
+    ptx_ir_operand *items = ptx_arena_array(p->m, count, sizeof *items);
+    p->operand_count = first;
+    return items ? memcpy(items, p->operands + first, count * sizeof *items) : NULL;
+}
+
+static ptx_ir_operand close_group(parser *p, ptx_ir_operand_kind kind, size_t first)
+{
+    const size_t count = p->operand_count - first;
+    return ptx_ir_group_operand(kind, pop_from(p, first), count);
+}
+
+/* A name that may be a label is of no kind, and only stands alone. */
+static ptx_ir_operand read_scalar(parser *p, bool may_be_label)
+{
+    if (ptx_starts_constant(p))
+        return ptx_parse_constant(p);
+    if (ptx_accept(p, "_"))
+        return (ptx_ir_operand){.kind = PTX_IR_SINK};
+    const bool negated = ptx_accept(p, "!");
+    if (p->next.kind != TOKEN_WORD) {
+        ptx_parse_expected(p, "an operand");
+        return (ptx_ir_operand){.kind = PTX_IR_SINK};
+    }
+    const token name = ptx_take(p);
+    ptx_ir_operand operand = ptx_look_up(p, name);
+    if (operand.kind == PTX_IR_NONE && (!may_be_label || negated))
+        ptx_parse_fail(p, name.text.at, "'%.*s' is not declared", SHOWN(name.text));
+    operand.negated = negated;
+    operand.value = ptx_parse_offset(p);
+    return operand;
+}
+
+static ptx_ir_operand read_list(parser *p, ptx_ir_operand_kind kind, const char *closer)
+{
+    const size_t first = p->operand_count;
+    while (has_more(p) && !next_is(p, closer)) {
+        if (p->operand_count > first)
+            ptx_expect(p, ",");
+        const char *at = p->next.text.at;
+        const bool is_nested = kind == PTX_IR_ADDRESS && ptx_accept(p, "{");
+        const ptx_ir_operand item =
+            is_nested ? read_list(p, PTX_IR_VECTOR, "}") : read_scalar(p, false);
+        if (kind == PTX_IR_VECTOR && item.kind == PTX_IR_VECTOR)
+            ptx_parse_fail(p, at, "a vector cannot hold a vector");
+        push(p, item);
+    }
+    ptx_expect(p, closer);
+    return close_group(p, kind, first);
+}
+
+static ptx_ir_operand read_operand(parser *p, const ptx_ir_form *form)
+{
+    if (ptx_accept(p, "["))
+        return read_list(p, PTX_IR_ADDRESS, "]");
+    if (ptx_accept(p, "{"))
+        return read_list(p, PTX_IR_VECTOR, "}");
+    if (form->effects & PTX_IR_CALLS && ptx_accept(p, "("))
+        return read_list(p, PTX_IR_LIST, ")");
+    const ptx_ir_operand operand = read_scalar(p, form->effects & (PTX_IR_BRANCHES | PTX_IR_CALLS));
+    if (operand.kind == PTX_IR_NONE || !ptx_accept(p, "|"))
+        return operand;
+    const size_t first = p->operand_count;
+    push(p, operand);
+    push(p, read_scalar(p, false));
+    return close_group(p, PTX_IR_PAIR, first);
+}
+
+static ptx_ir_operand read_verbatim(parser *p)
+{
+    const char *start = p->next.text.at;
+    if (next_is(p, ",") || next_is(p, ";"))
+        ptx_parse_expected(p, "an operand");
+    for (int open = 0; has_more(p) && !next_is(p, ";") && (open || !next_is(p, ","));) {
+        const char c = *ptx_take(p).text.at;
+        open += (strchr("([{", c) != NULL) - (strchr(")]}", c) != NULL);
+    }
+    return (ptx_ir_operand){.kind = PTX_IR_VERBATIM, .text = ptx_text_since(p, start)};
+}
+
+/* ---- Instructions ---- */
+
+/* One that the table lacks must at least be made of words that PTX has. */
+static void check_spelling(parser *p, ptx_span rest)
+{
+    const ptx_span mnemonic = ptx_span_cut(&rest, '.');
+    if (!ptx_is_mnemonic(mnemonic))
+        ptx_parse_fail(p, mnemonic.at, "PTX has no instruction '%.*s'", SHOWN(mnemonic));
+    while (rest.length && ptx_table_has_mnemonic(mnemonic) && !p->m->error) {
+        const ptx_span word = ptx_span_cut(&rest, '.');
+        if (!ptx_is_modifier(word))
+            ptx_parse_fail(p, word.at, "PTX has no modifier '.%.*s'", SHOWN(word));
+    }
+}
+
+static void read_operands(parser *p, ptx_ir_stmt *stmt)
+{
+    token label = {TOKEN_END, {NULL, 0}, 0};
+    size_t label_place = 0;
+    for (bool more = !next_is(p, ";"); more && has_more(p); more = ptx_accept(p, ",")) {
+        const token first = p->next;
+        ptx_ir_operand operand = stmt->form->row ? read_operand(p, stmt->form) : read_verbatim(p);
+        if (operand.kind == PTX_IR_NONE && label.kind != TOKEN_END)
+            ptx_parse_fail(p, label.text.at, "'%.*s' is not declared", SHOWN(label.text));
+        if (operand.kind == PTX_IR_NONE) {
+            operand.kind = PTX_IR_SYMBOL;
+            label = first;
+            label_place = p->operand_count;
+        }
+        push(p, operand);
+    }
+    ptx_expect(p, ";");
+    stmt->operand_count = (uint32_t)p->operand_count;
+    ptx_ir_operand *operands = pop_from(p, 0);
+    stmt->operands = operands;
+    if (operands && label.kind != TOKEN_END)
+        ptx_refer_to_label(p, &operands[label_place].symbol, label);
+}
+
+static void read_instruction(parser *p, token name, ptx_ir_operand guard)
+{
+    const uint32_t known_forms = p->m->ir.form_count;
+    const ptx_ir_form *form = ptx_form_of_span(p->m, name.text);
+    if (form && !form->row && form->index == known_forms)
+        check_spelling(p, name.text);
+    ptx_ir_stmt *stmt = append(p, PTX_IR_INSTRUCTION, name.line);
+    if (!stmt || !ptx_heap_reserve(p->m, &p->instructions, p->instruction_count, sizeof(located)))
+        return;
+    p->instructions[p->instruction_count++] = (located){stmt, name.text.at, p->loc_file};
+    stmt->form = form;
+    stmt->guard = guard.reg;
+    stmt->guard_negated = guard.negated;
+    stmt->source_line = p->loc_line;
+    read_operands(p, stmt);
+}
+
+static void read_guarded(parser *p)
+{
+    const char *at = p->next.text.at;
+    const ptx_ir_operand guard = read_scalar(p, false);
+    if (guard.kind != PTX_IR_REG || guard.reg->type != PTX_PRED)
+        ptx_parse_fail(p, at, "a guard is a predicate register");
+    if (p->next.kind == TOKEN_WORD)
+        read_instruction(p, ptx_take(p), guard);
+    else
+        ptx_parse_expected(p, "an instruction");
+}
+
+/* ---- Labels, and the lists that are named like them ---- */
+
+static void read_targets(parser *p, ptx_ir_symbol *list, bool of_calls)
+{
+    const size_t first = p->reference_count;
+    do
+        ptx_refer_to_label(p, NULL, ptx_expect_name(p));
+    while (ptx_accept(p, ","));
+    ptx_expect(p, ";");
+    list->target_count = (uint32_t)(p->reference_count - first);
+    const ptx_ir_symbol **targets = ptx_arena_array(p->m, list->target_count, sizeof(void *));
+    list->targets = targets;
+    for (uint32_t i = 0; targets && i < list->target_count; i++) {
+        reference *use = &p->references[first + i];
+        use->symbol = &targets[i];
+        targets[i] = of_calls ? ptx_map_get(&p->m->globals, use->name.text) : NULL;
+        if (of_calls && (!targets[i] || !targets[i]->function))
+            ptx_parse_fail(p, use->name.text.at, "'%.*s' is no function", SHOWN(use->name.text));
+    }
+    if (of_calls)
+        p->reference_count = first;
+}
+
+static void read_label(parser *p, token name)
+{
+    ptx_entity *made = ptx_new_entity(p->m, name.text, PTX_IR_LABEL, p->fn);
+    binding *bound = ptx_bind(p, &p->labels, name);
+    if (!bound)
+        return;
+    bound->symbol = &made->symbol;
+    made->is_parsed = true;
+    made->symbol.index = p->fn->stmt_count;
+    if (next_is(p, ".branchtargets") || next_is(p, ".calltargets")) {
+        made->symbol.kind = PTX_IR_TARGETS;
+        read_targets(p, &made->symbol, ptx_span_is(ptx_take(p).text, ".calltargets"));
+    } else if (next_is(p, ".callprototype")) {
+        made->symbol.kind = PTX_IR_PROTOTYPE;
+        while (has_more(p) && !next_is(p, ";"))
+            ptx_take(p);
+        made->text = ptx_text_since(p, name.text.at);
+        ptx_expect(p, ";");
+    }
+    ptx_ir_stmt *stmt =
+        append(p, made->symbol.kind == PTX_IR_LABEL ? PTX_IR_PLACE : PTX_IR_DECLARE, name.line);
+    if (stmt)
+        stmt->symbol = &made->symbol;
+}
+
+/* ---- The body ---- */
+
+static void read_directive(parser *p)
+{
+    const token first = p->next;
+    void *list = (void *)&p->fn->stmts;
+    if (ptx_accept(p, ".loc")) {
+        p->loc_file = (uint32_t)ptx_parse_count(p, UINT32_MAX, "a file's number");
+        p->loc_line = (uint32_t)ptx_parse_count(p, UINT32_MAX, "a line's number");
+        ptx_keep_directive(p, first, false, list, &p->fn->stmt_count);
+    } else if (next_is(p, ".pragma")) {
+        ptx_keep_directive(p, first, true, list, &p->fn->stmt_count);
+    } else {
+        const ptx_ir_linkage linkage = ptx_accept(p, ".extern") ? PTX_IR_EXTERN : PTX_IR_INTERNAL;
+        if (ptx_next_is_space(p))
+            ptx_parse_variables(p, linkage, list, &p->fn->stmt_count);
+        else
+            ptx_parse_expected(p, "a statement");
+    }
+}
+
+/* A wrong type is left to the checks; those who read the IR rely on the shapes. */
+static void check_shapes(parser *p, size_t first)
+{
+    for (size_t i = first; i < p->instruction_count && !p->m->error; i++) {
+        const ptx_ir_stmt *stmt = p->instructions[i].stmt;
+        ptx_misfit misfit;
+        if (!ptx_operands_fit(stmt, &misfit) && misfit.is_shape)
+            ptx_parse_fail(p, p->instructions[i].at, "%s: %s", stmt->form->spelling, misfit.why);
+    }
+}
+
+/* The scope of the parameters is open, and ends with the body. */
+void ptx_parse_body(parser *p)
+{
+    const size_t first = p->instruction_count;
+    p->loc_file = p->loc_line = 0;
+    ptx_expect(p, "{");
+    while (p->depth && !p->m->error) {
+        ptx_keep_comments(p, (void *)&p->fn->stmts, &p->fn->stmt_count);
+        const token next = p->next;
+        if (ptx_accept(p, "{")) {
+            append(p, PTX_IR_OPEN, next.line);
+            ptx_open_names(p);
+        } else if (ptx_accept(p, "}")) {
+            if (p->depth > 1)
+                append(p, PTX_IR_CLOSE, next.line);
+            ptx_close_names(p);
+        } else if (ptx_accept(p, "@")) {
+            read_guarded(p);
+        } else if (next.kind == TOKEN_DIRECTIVE) {
+            read_directive(p);
+        } else if (next.kind != TOKEN_WORD) {
+            ptx_parse_expected(p, "a statement or '}'");
+        } else if (ptx_take(p), ptx_accept(p, ":")) {
+            read_label(p, next);
+        } else {
+            read_instruction(p, next, (ptx_ir_operand){0});
+        }
+    }
+    check_shapes(p, first);
+}
