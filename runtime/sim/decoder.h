@@ -1,0 +1,41 @@
+/* What decode.c, which turns statements into operations, shares with operand.c. */
+#ifndef PTXGEN_RUNTIME_SIM_DECODER_H
+#define PTXGEN_RUNTIME_SIM_DECODER_H
+
+#include "machine.h"
+
+/* Its first error sticks, and later calls do no harm. */
+typedef struct sim_decoder {
+    sim_code *code;
+    const ptx_ir_function *function;
+    const ptx_ir_stmt *stmt; /* NULL before the first and after the last */
+    ptx_status status;
+    sim_list ops, args;
+    sim_list pending;   /* the args of the operation being made */
+    sim_list constants; /* bytes */
+    uint32_t *known;    /* a hash table of the constants' offsets, plus 1 for a narrow, 2 a wide */
+    size_t known_count, known_capacity;
+    uint32_t register_count;
+    sim_arg frame; /* the address of the function's frame */
+} sim_decoder;
+
+/* Appends `count` items; NULL if out of memory. */
+void *ptx_sim_decoder_append(sim_decoder *d, sim_list *list, size_t count, size_t item_size);
+void ptx_sim_decoder_fail(sim_decoder *d, const char *cause);
+
+/* An unguarded operation of the decoder's own, with one arg for each operand. */
+void ptx_sim_emit_helper(sim_decoder *d, sim_run *run, uint32_t target, const sim_arg *args,
+                         unsigned count);
+
+sim_arg ptx_sim_constant(sim_decoder *d, uint64_t value, bool wide);
+sim_arg ptx_sim_register(const ptx_ir_reg *reg);
+sim_arg ptx_sim_temporary(sim_decoder *d, bool wide);
+
+/* These add to d->pending, and may emit operations that have to come first. */
+void ptx_sim_add_arg(sim_decoder *d, sim_arg arg, unsigned rule_flags);
+void ptx_sim_add_operand(sim_decoder *d, const ptx_ir_operand *operand, const ptx_ir_rule *rule);
+/* A parameter or result, of a call or of a function. */
+void ptx_sim_add_passed(sim_decoder *d, const ptx_ir_operand *item, ptx_type type,
+                        unsigned rule_flags);
+
+#endif

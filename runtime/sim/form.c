@@ -1,0 +1,145 @@
+/* Finds the simulator's function for an instruction, and reads its modifiers. */
+#include "code.h"
+
+/* Whether the `length` characters of `word` are one of the alternatives in "a|b|c ...". */
+static bool group_has(const char *group, const char *word, size_t length)
+{
+    for (;;) {
+        size_t size = strcspn(group, "| ");
+        if (size == length && memcmp(group, word, length) == 0)
+            return true;
+        if (group[size] != '|')
+            return false;
+        group += size + 1;
+    }
+}
+
+static bool matches(const char *pattern, const char *spelling)
+{
+    while (*pattern && *pattern != '*') {
+        bool optional = *pattern == '?';
+        size_t length = strcspn(spelling, ".");
+        if (group_has(pattern + optional, spelling, length))
+            spelling += length + (spelling[length] == '.');
+        else if (!optional)
+            return false;
+        pattern += strcspn(pattern, " ");
+        pattern += *pattern == ' ';
+    }
+    return *pattern == '*' || !*spelling;
+}
+
+static const sim_instruction *find_in(const sim_instruction *table, const char *spelling)
+{
+    for (; table->pattern; table++)
+        if (matches(table->pattern, spelling))
+            return table;
+    return NULL;
+}
+
+static bool has_float(const sim_form *f)
+{
+    return f->format || ptx_sim_format_of(f->types[1]);
+}
+
+static const sim_instruction *find_general(const sim_form *f)
+{
+    static const sim_instruction *const tables[] = {
+        ptx_sim_comparisons, ptx_sim_conversions, ptx_sim_transfers, ptx_sim_atomics,
+        ptx_sim_collectives, ptx_sim_barriers,    ptx_sim_mbarriers, ptx_sim_copies,
+        ptx_sim_matrices,    ptx_sim_controls,    ptx_sim_calls,
+    };
+    const sim_instruction *found =
+        find_in(has_float(f) ? ptx_sim_reals : ptx_sim_integers, f->ir->spelling);
+    for (size_t i = 0; !found && i < SIM_COUNT(tables); i++)
+        found = find_in(tables[i], f->ir->spelling);
+    return found;
+}
+
+static ptx_type half_of(ptx_type type)
+{
+    switch (type) {
+    case PTX_F16X2:
+        return PTX_F16;
+    case PTX_BF16X2:
+        return PTX_BF16;
+    case PTX_E4M3X2:
+        return PTX_E4M3;
+    case PTX_E5M2X2:
+        return PTX_E5M2;
+    case PTX_U16X2:
+        return PTX_U16;
+    case PTX_S16X2:
+        return PTX_S16;
+    default:
+        return type;
+    }
+}
+
+static void read_types(sim_form *f)
+{
+    for (size_t i = 0; i < SIM_COUNT(f->types); i++)
+        f->types[i] = half_of(f->ir->types[i]);
+    f->packed = f->types[0] != f->ir->types[0];
+    f->bits = f->types[0] == PTX_PRED ? 32 : ptx_type_bits(f->types[0]);
+    f->format = ptx_sim_format_of(f->types[0]);
+    f->is_signed = sim_is_signed(f->types[0]);
+    f->space = f->ir->spaces[0];
+}
+
+static void read_arithmetic(sim_form *f)
+{
+    const ptx_ir_form *ir = f->ir;
+    int integral = ptx_ir_choice(ir, "rni|rzi|rmi|rpi");
+    int rounding = integral >= 0 ? integral : ptx_ir_choice(ir, "rn|rz|rm|rp|rna");
+    f->integral = integral >= 0;
+    f->rounding = rounding < 0 ? SIM_NEAREST : (sim_rounding)rounding;
+    f->combine = ptx_ir_choice(ir, "and|or|xor");
+    f->ftz = ptx_ir_has(ir, "ftz");
+    f->sat = ptx_ir_has(ir, "sat");
+    f->satfinite = ptx_ir_has(ir, "satfinite");
+    f->relu = ptx_ir_has(ir, "relu");
+    f->approx = ptx_ir_has(ir, "approx");
+    f->nan = ptx_ir_has(ir, "NaN");
+    f->xorsign = ptx_ir_has(ir, "xorsign");
+    f->hi = ptx_ir_has(ir, "hi");
+    f->wide = ptx_ir_has(ir, "wide");
+    f->carry_in = matches("addc|subc|madc *", ir->spelling);
+    f->shifts_right = ptx_ir_has(ir, "r");
+    f->clamps = ptx_ir_has(ir, "clamp");
+    f->carry_out = ptx_ir_has(ir, "cc");
+}
+
+static void read_memory_order(sim_form *f)
+{
+    const ptx_ir_form *ir = f->ir;
+    const char *spelling = ir->spelling;
+    bool relaxed = ptx_ir_has(ir, "relaxed");
+    bool both = ptx_ir_has(ir, "acq_rel") || (matches("mbarrier *", spelling) && !relaxed);
+    f->acquires = both || ptx_ir_has(ir, "acquire");
+    f->releases = both || ptx_ir_has(ir, "release");
+    f->strong = relaxed || f->acquires || f->releases || ptx_ir_has(ir, "volatile") ||
+                matches("atom|red *", spelling);
+    f->polls = (f->strong && matches("ld|atom *", spelling)) || matches("nanosleep *", spelling) ||
+               matches("mbarrier test_wait|try_wait *", spelling);
+    f->parity = ptx_ir_has(ir, "parity");
+    f->expects = ptx_ir_has(ir, "expect_tx");
+    f->no_count = ptx_ir_has(ir, "noinc");
+    f->trans = ptx_ir_has(ir, "trans");
+    f->multicast = ptx_ir_has(ir, "multicast::cluster");
+    f->cache_hint = ptx_ir_has(ir, "L2::cache_hint");
+}
+
+void ptx_sim_read_form(const ptx_ir_form *ir, sim_form *form)
+{
+    *form = (sim_form){.ir = ir, .variant = -1};
+    if (!ir->row)
+        return;
+    read_types(form);
+    read_arithmetic(form);
+    read_memory_order(form);
+    form->general = find_general(form);
+    form->quick = find_in(ptx_sim_vectorised, ir->spelling);
+    if (form->general && form->general->variants)
+        form->variant = ptx_ir_choice(ir, form->general->variants);
+}

@@ -1,0 +1,113 @@
+/* atom, red and fences. */
+#include <math.h>
+
+#include "runtime/sim/race.h"
+
+enum { ADD, MIN, MAX, INC, DEC, AND, OR, XOR, EXCH, CAS };
+
+/* An f32 sum in global memory flushes subnormals. */
+static uint64_t combine_reals(const sim_form *f, bool in_shared, uint64_t old, uint64_t value)
+{
+    const sim_format *format = f->format;
+    const bool ftz = f->bits == 32 && !in_shared;
+    const double a = ptx_sim_to_double(format, ftz ? sim_flush(format, old) : old);
+    const double b = ptx_sim_to_double(format, ftz ? sim_flush(format, value) : value);
+    const double sum = f->bits == 64 ? a + b : ptx_sim_sticky_sum(a, b, SIM_NEAREST);
+    const uint64_t bits = ptx_sim_from_double(format,
+                                              f->variant == MIN   ? fmin(a, b)
+                                              : f->variant == MAX ? fmax(a, b)
+                                                                  : sum,
+                                              SIM_NEAREST);
+    return ftz ? sim_flush(format, bits) : bits;
+}
+
+static uint64_t combine(const sim_form *f, bool in_shared, uint64_t old, uint64_t value,
+                        uint64_t swap)
+{
+    if (f->packed)
+        return combine_reals(f, in_shared, old >> 16, value >> 16) << 16 |
+               combine_reals(f, in_shared, old, value);
+    if (f->format)
+        return combine_reals(f, in_shared, old, value);
+    const uint64_t bias = (uint64_t)f->is_signed << 63;
+    old = sim_extend(old, f->bits, f->is_signed);
+    value = sim_extend(value, f->bits, f->is_signed);
+    const bool is_less = (old ^ bias) < (value ^ bias);
+    const uint64_t results[] = {[ADD] = old + value,
+                                [MIN] = is_less ? old : value,
+                                [MAX] = is_less ? value : old,
+                                [INC] = is_less ? old + 1 : 0,
+                                [DEC] = !old || old > value ? value : old - 1,
+                                [AND] = old & value,
+                                [OR] = old | value,
+                                [XOR] = old ^ value,
+                                [EXCH] = value,
+                                [CAS] = old == value ? swap : old};
+    return results[f->variant];
+}
+
+/* Grids on other host threads may share the memory. */
+#define UPDATE(type)                                                                               \
+    do {                                                                                           \
+        type old = __atomic_load_n((type *)(void *)host, __ATOMIC_SEQ_CST);                        \
+        while (!__atomic_compare_exchange_n((type *)(void *)host, &old,                            \
+                                            (type)combine(f, in_shared, old, value, swap), false,  \
+                                            __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))                   \
+            continue;                                                                              \
+        return old;                                                                                \
+    } while (0)
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the builtins write through it */
+uint64_t ptx_sim_reduce(const sim_form *f, uint8_t *host, bool in_shared, uint64_t value,
+                        uint64_t swap)
+{
+    if (f->bits == 64)
+        UPDATE(uint64_t);
+    if (f->bits == 32 || f->packed)
+        UPDATE(uint32_t);
+    UPDATE(uint16_t);
+}
+
+static void update(sim_warp *w, const sim_op *op)
+{
+    const sim_form *f = op->form;
+    const unsigned place = *f->ir->name == 'a', count = sim_length(op, place + 1);
+    const unsigned size = ptx_type_bits(f->ir->types[0]) / 8;
+    if (size > 8)
+        ptx_sim_unsupported(w, "128-bit atomics");
+    SIM_EACH_LANE(lane, w->active) {
+        const sim_span span =
+            ptx_sim_locate(w, lane, f->space, sim_address(w, sim_operand(op, place), lane),
+                           (uint64_t)size * count, size * count, SIM_WRITE);
+        if (w->races) {
+            ptx_sim_race_acquire(w, span.host, f->acquires);
+            ptx_sim_race_write(w, lane, span.host, (size_t)size * count, true, NULL);
+            ptx_sim_race_release(w, span.host, f->releases);
+        }
+        for (unsigned i = 0; i < count; i++) {
+            uint8_t *host = span.host + (size_t)i * size;
+            const uint64_t old = ptx_sim_reduce(f, host, span.block,
+                                                sim_get(w, sim_operand(op, place + 1) + i, lane),
+                                                f->variant == CAS ? sim_value(w, op, 3, lane) : 0);
+            w->grid->changes += memcmp(host, &old, size) != 0;
+            if (place)
+                sim_put(w, op->args + i, lane, old);
+        }
+    }
+}
+
+static void fence(sim_warp *w, const sim_op *op)
+{
+    (void)op;
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    if (w->races)
+        ptx_sim_race_fence(w);
+}
+
+const sim_instruction ptx_sim_atomics[] = {
+    {"red async *", SIM_LANES, .run = ptx_sim_refuse},
+    {"atom|red *", SIM_LANES, .run = update, .variants = SIM_REDUCTIONS},
+    {"fence|membar proxy *", SIM_LANES, .run = ptx_sim_nothing},
+    {"fence|membar *", SIM_LANES, .run = fence},
+    {0},
+};

@@ -1,0 +1,90 @@
+/* cvt. */
+#include "real.h"
+
+static double to_whole(double value, sim_rounding rounding)
+{
+    return rounding == SIM_TO_ZERO ? trunc(value)
+           : rounding == SIM_DOWN  ? floor(value)
+           : rounding == SIM_UP    ? ceil(value)
+                                   : nearbyint(value);
+}
+
+/* It saturates. A NaN gives 0, or the sign bit where 64 bits are involved. */
+static uint64_t integer_of_real(const sim_form *f, double value)
+{
+    const unsigned bits = f->bits - f->is_signed;
+    const double past = ldexp(1, (int)bits);
+    if (isnan(value))
+        return f->bits == 64 || f->types[1] == PTX_F64 ? UINT64_C(1) << (f->bits - 1) : 0;
+    if (value >= past)
+        return sim_mask(bits);
+    if (value <= (f->is_signed ? -past : 0))
+        return f->is_signed ? ~sim_mask(bits) : 0;
+    return value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+}
+
+static uint64_t real_of_integer(const sim_form *f, uint64_t value, bool is_signed)
+{
+    const double high =
+        (is_signed ? (double)(int32_t)(value >> 32) : (double)(value >> 32)) * 0x1p32;
+    const double low = (uint32_t)value;
+    if (f->bits < 64 || !value)
+        return sim_real_result(f, false, ptx_sim_sticky_sum(high, low, SIM_NEAREST));
+    volatile double first = high; /* keeps the sum between the two calls */
+    ptx_sim_round_host(f->rounding);
+    volatile double sum = first + low;
+    ptx_sim_round_host(SIM_NEAREST);
+    return sim_real_result(f, false, sum);
+}
+
+static uint64_t convert(const sim_form *f, uint64_t bits)
+{
+    const sim_format *from = ptx_sim_format_of(f->types[1]);
+    if (!from) {
+        const bool is_signed = sim_is_signed(f->types[1]);
+        bits = sim_extend(bits, ptx_type_bits(f->types[1]), is_signed);
+        if (f->format)
+            return real_of_integer(f, bits, is_signed);
+        if (f->sat)
+            bits = ptx_sim_saturate(!is_signed && bits >> 63 ? INT64_MAX : (int64_t)bits, f->bits,
+                                    f->is_signed);
+        return sim_extend(bits, f->bits, f->is_signed);
+    }
+    double value = sim_real(from, f->ftz && f->types[1] == PTX_F32, bits);
+    if (f->integral)
+        value = to_whole(value, f->rounding);
+    if (!f->format)
+        return sim_extend(integer_of_real(f, value), f->bits, f->is_signed);
+    return sim_real_result(f, f->ftz && f->types[0] == PTX_F32, value)
+           << (f->types[0] == PTX_TF32 ? 13 : 0);
+}
+
+/* A packed result comes from two operands, the high half first, or from one that is packed. */
+static void convert_lanes(sim_warp *w, const sim_op *op)
+{
+    const sim_form *f = op->form;
+    SIM_EACH_LANE(lane, w->active) {
+        const uint64_t first = sim_value(w, op, 1, lane);
+        uint64_t result = convert(f, sim_value(w, op, op->operand_count - 1U, lane));
+        if (f->packed)
+            result |=
+                convert(f, op->operand_count == 3 ? first : first >> ptx_type_bits(f->types[1]))
+                << f->bits;
+        sim_put(w, op->args, lane, result);
+    }
+}
+
+static uint64_t pack(const sim_form *f, const uint64_t *in)
+{
+    uint64_t result = f->bits < 16 ? in[2] : 0;
+    for (int i = 0; i < 2; i++)
+        result = result << f->bits |
+                 (ptx_sim_saturate((int32_t)in[i], f->bits, f->is_signed) & sim_mask(f->bits));
+    return result;
+}
+
+const sim_instruction ptx_sim_conversions[] = {
+    {"cvt pack *", SIM_LANES, .lane = pack},
+    {"cvt *", SIM_LANES, .run = convert_lanes},
+    {0},
+};

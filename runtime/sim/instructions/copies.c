@@ -1,0 +1,236 @@
+/* cp.async and cp.async.bulk. A copy reads its source when it lands. */
+#include <inttypes.h>
+
+#include "runtime/sim/copy.h"
+#include "runtime/sim/race.h"
+
+typedef struct copy {
+    sim_warp *warp;
+    const sim_form *reduction; /* NULL to overwrite */
+    uint8_t *to;               /* NULL for an arrival at `mbarrier` */
+    const uint8_t *from;
+    uint8_t *mbarrier;
+    uint32_t size, read; /* what is not read is zero */
+    uint32_t lane, group;
+} copy;
+
+static void issue(sim_list *list, copy made)
+{
+    sim_warp *w = made.warp;
+    if (w->races && made.to) {
+        ptx_sim_race_borrow(w, made.lane, made.from, made.read);
+        if (!made.reduction)
+            ptx_sim_race_issue(w, made.lane, made.to, made.size);
+    }
+    *(copy *)ptx_sim_append(w->grid, list, 1, sizeof made) = made;
+}
+
+static void land(const copy *c, const uint8_t *ordered_by)
+{
+    sim_warp *w = c->warp;
+    const unsigned element = c->reduction ? c->reduction->bits / 8 : 0;
+    for (uint32_t at = 0; element && at < c->size; at += element) {
+        uint64_t value = 0;
+        memcpy(&value, c->from + at, element);
+        ptx_sim_reduce(c->reduction, c->to + at, c->mbarrier, value, 0);
+    }
+    if (!element) {
+        memmove(c->to, c->from, c->read);
+        memset(c->to + c->read, 0, c->size - c->read);
+    }
+    if (w->races) {
+        ptx_sim_race_return(w, c->from, c->read);
+        if (!element)
+            ptx_sim_race_land(w, c->lane, c->to, c->size, ordered_by);
+    }
+    w->grid->changes++;
+}
+
+/* ---- cp.async ---- */
+
+static void copy_piece(sim_warp *w, const sim_op *op)
+{
+    const bool has_limit = op->operand_count > 3U + op->form->cache_hint;
+    const ptx_ir_operand *limit = has_limit ? &op->stmt->operands[3] : NULL;
+    const bool is_switch = limit && limit->kind == PTX_IR_REG && limit->reg->type == PTX_PRED;
+    SIM_EACH_LANE(lane, w->active) {
+        const uint32_t size = (uint32_t)sim_value(w, op, 2, lane);
+        uint32_t read = has_limit ? (uint32_t)sim_value(w, op, 3, lane) : size;
+        if (is_switch)
+            read = read ? 0 : size;
+        if ((size != 4 && size != 8 && size != 16) || read > size)
+            ptx_sim_fault(w, lane,
+                          "cp.async moves 4, 8 or 16 bytes, and reads no more than it moves");
+        uint8_t *to = ptx_sim_locate(w, lane, PTX_SHARED, sim_address(w, op->args, lane), size,
+                                     size, SIM_WRITE)
+                          .host;
+        const uint8_t *from =
+            read ? ptx_sim_locate(w, lane, PTX_GLOBAL, sim_address(w, op->args + 1, lane), read,
+                                  size, SIM_READ)
+                       .host
+                 : to;
+        issue(&w->copies,
+              (copy){w, NULL, to, from, NULL, size, read, lane, w->threads[lane].copy_groups});
+    }
+}
+
+static void arrive_after_copies(sim_warp *w, const sim_op *op)
+{
+    SIM_EACH_LANE(lane, w->active) {
+        uint8_t *mbarrier =
+            ptx_sim_locate_mbarrier(w, lane, op->form->space, sim_address(w, op->args, lane));
+        if (!op->form->no_count)
+            ptx_sim_signal(w, lane, mbarrier, -1, 0);
+        issue(&w->copies,
+              (copy){w, .mbarrier = mbarrier, .lane = lane, .group = w->threads[lane].copy_groups});
+        w->pending_arrivals++;
+    }
+}
+
+/* Lands each lane's copies that stand before its place in `ends`. */
+static void land_pieces(sim_warp *w, const size_t *ends, const uint8_t *ordered_by)
+{
+    copy *copies = w->copies.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < w->copies.count; i++) {
+        const copy c = copies[i];
+        if (i >= ends[c.lane]) {
+            copies[kept++] = c;
+        } else if (c.to) {
+            land(&c, ordered_by);
+        } else {
+            w->pending_arrivals--;
+            if (w->races)
+                ptx_sim_race_release(w, c.mbarrier, true);
+            ptx_sim_signal(w, c.lane, c.mbarrier, 1, 0);
+        }
+    }
+    w->copies.count = kept;
+}
+
+static void commit_pieces(sim_warp *w, const sim_op *op)
+{
+    (void)op;
+    SIM_EACH_LANE(lane, w->active)
+        w->threads[lane].copy_groups++;
+}
+
+static void wait_for_pieces(sim_warp *w, const sim_op *op)
+{
+    const uint32_t left = op->operand_count ? (uint32_t)sim_value(w, op, 0, 0) : 0;
+    const copy *copies = w->copies.items;
+    size_t ends[SIM_WARP] = {0};
+    if (!op->operand_count)
+        commit_pieces(w, op);
+    for (size_t i = 0; i < w->copies.count; i++)
+        if (w->active >> copies[i].lane & 1 &&
+            w->threads[copies[i].lane].copy_groups - copies[i].group > left)
+            ends[copies[i].lane] = i + 1;
+    land_pieces(w, ends, NULL);
+}
+
+/* ---- cp.async.bulk ---- */
+
+static void copy_bulk_to(sim_warp *w, const sim_op *op, unsigned lane, uint64_t block_bits)
+{
+    const sim_form *f = op->form;
+    const uint64_t size = (uint32_t)sim_value(w, op, 2, lane);
+    const uint64_t kept = block_bits ? sim_mask(SIM_RANK_SHIFT) : UINT64_MAX;
+    if (size % 16)
+        ptx_sim_fault(w, lane, "a bulk copy moves a multiple of 16 bytes, not %" PRIu64, size);
+    copy made = {w,
+                 f->variant < 0 ? NULL : f,
+                 .size = (uint32_t)size,
+                 .read = (uint32_t)size,
+                 .lane = lane,
+                 .group = w->threads[lane].bulk_groups};
+    made.to =
+        ptx_sim_locate(w, lane, f->space, (sim_address(w, op->args, lane) & kept) | block_bits,
+                       size, 16, SIM_WRITE)
+            .host;
+    made.from = ptx_sim_locate(w, lane, f->ir->spaces[1], sim_address(w, op->args + 1, lane), size,
+                               16, SIM_UNTRACKED)
+                    .host;
+    if (f->space != PTX_GLOBAL)
+        made.mbarrier = ptx_sim_locate_mbarrier(
+            w, lane, f->space, (sim_address(w, op->args + 3, lane) & kept) | block_bits);
+    issue(&w->block->cluster->bulks, made);
+}
+
+static void copy_bulk(sim_warp *w, const sim_op *op)
+{
+    SIM_EACH_LANE(lane, w->active) {
+        if (!op->form->multicast)
+            copy_bulk_to(w, op, lane, 0);
+        SIM_EACH_LANE(rank, op->form->multicast ? (uint16_t)sim_value(w, op, 4, lane) : 0)
+            copy_bulk_to(w, op, lane, (uint64_t)(rank + 1) << SIM_RANK_SHIFT);
+    }
+}
+
+static void commit_bulks(sim_warp *w, const sim_op *op)
+{
+    (void)op;
+    SIM_EACH_LANE(lane, w->active)
+        w->threads[lane].bulk_groups++;
+}
+
+/* Those that signal `mbarrier`; or for NULL, the active lanes' but for their last `left` groups. */
+static void land_bulks(sim_warp *w, const uint8_t *mbarrier, uint32_t left)
+{
+    sim_list *list = &w->block->cluster->bulks;
+    copy *copies = list->items;
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const copy c = copies[i];
+        const bool is_awaited = c.warp == w && w->active >> c.lane & 1 &&
+                                w->threads[c.lane].bulk_groups - c.group > left;
+        if (c.mbarrier != mbarrier || (!mbarrier && !is_awaited)) {
+            copies[kept++] = c;
+            continue;
+        }
+        land(&c, mbarrier);
+        if (mbarrier)
+            ptx_sim_signal(w, sim_first(w->active), c.mbarrier, 0, -(int64_t)c.size);
+    }
+    list->count = kept;
+}
+
+static void wait_for_bulks(sim_warp *w, const sim_op *op)
+{
+    land_bulks(w, NULL, (uint32_t)sim_value(w, op, 0, 0));
+}
+
+void ptx_sim_land_bulks(sim_cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->bulks.count; i++)
+        land((const copy *)cluster->bulks.items + i, NULL);
+    cluster->bulks.count = 0;
+}
+
+void ptx_sim_land_for(sim_warp *w, const uint8_t *mbarrier)
+{
+    land_bulks(w, mbarrier, 0);
+    for (sim_warp *each = w->block->warps; each < w->block->warps + w->grid->block_warps; each++) {
+        if (!each->pending_arrivals)
+            continue;
+        const copy *copies = each->copies.items;
+        size_t ends[SIM_WARP] = {0};
+        for (size_t i = each->copies.count; i-- > 0;)
+            if (copies[i].mbarrier == mbarrier)
+                ends[copies[i].lane] = i + 1;
+        land_pieces(each, ends, mbarrier);
+    }
+}
+
+const sim_instruction ptx_sim_copies[] = {
+    {"cp async commit_group", SIM_LANES, .run = commit_pieces},
+    {"cp async wait_group|wait_all", SIM_LANES, .run = wait_for_pieces},
+    {"cp async mbarrier *", SIM_LANES, .run = arrive_after_copies},
+    {"cp async bulk commit_group", SIM_LANES, .run = commit_bulks},
+    {"cp async bulk wait_group *", SIM_LANES, .run = wait_for_bulks},
+    {"cp async bulk prefetch *", SIM_LANES, .run = ptx_sim_nothing},
+    {"cp ?reduce async bulk tensor *", SIM_LANES, .run = ptx_sim_refuse},
+    {"cp ?reduce async bulk *", SIM_LANES, .run = copy_bulk, .variants = SIM_REDUCTIONS},
+    {"cp async *", SIM_LANES, .run = copy_piece},
+    {0},
+};

@@ -1,0 +1,153 @@
+/* Moves, loads and stores, and addresses between state spaces. */
+#include "runtime/sim/race.h"
+
+enum { WIDEST_ACCESS = 32 };
+
+static void move(sim_warp *w, const sim_op *op)
+{
+    const unsigned to = sim_length(op, 0), from = sim_length(op, 1);
+    const unsigned part = op->form->bits / (to > from ? to : from);
+    if (to == 2 && from == 1 && part == 16) {
+        const uint32_t *whole = sim_row(w, op->args + 2);
+        uint32_t halves[2][SIM_WARP];
+        SIM_ALL_LANES(lane) {
+            halves[0][lane] = whole[lane];
+            halves[1][lane] = whole[lane] >> 16;
+        }
+        ptx_sim_put_row(w, op->args, halves[0]);
+        ptx_sim_put_row(w, op->args + 1, halves[1]);
+        return;
+    }
+    SIM_EACH_LANE(lane, w->active) {
+        uint64_t values[4] = {0};
+        for (unsigned i = 0; i < from; i++) {
+            const uint64_t value = sim_get(w, op->args + to + i, lane);
+            if (from > to)
+                values[i * part / 64] |= (value & sim_mask(part)) << i * part % 64;
+            else
+                values[i] = value;
+        }
+        for (unsigned i = 0; i < to; i++)
+            sim_put(w, op->args + i, lane,
+                    to > from ? values[i * part / 64] >> i * part % 64 : values[i]);
+    }
+}
+
+/* The bytes of each register of an access; a .b128 has two. */
+static unsigned element_size(const sim_form *f)
+{
+    return f->bits > 64 ? 8 : f->bits / 8;
+}
+
+SIM_INLINE void load_elements(sim_warp *w, const sim_op *op, uint8_t *const *host, unsigned size)
+{
+    const bool is_signed = op->form->is_signed;
+    for (unsigned i = 0; i < sim_length(op, 0); i++) {
+        const sim_arg to = op->args[i];
+        if (w->active == SIM_FULL && !to.wide && !is_signed) {
+            uint32_t *row = sim_row(w, &to);
+            for (size_t lane = 0; lane < SIM_WARP; lane++) {
+                uint64_t value = 0;
+                memcpy(&value, host[lane] + (size_t)i * size, size);
+                row[lane] = (uint32_t)value;
+            }
+            continue;
+        }
+        SIM_EACH_LANE(lane, w->active) {
+            uint64_t value = 0;
+            memcpy(&value, host[lane] + (size_t)i * size, size);
+            sim_put(w, &to, lane, sim_extend(value, 8 * size, is_signed));
+        }
+    }
+}
+
+static void load(sim_warp *w, const sim_op *op)
+{
+    const sim_form *f = op->form;
+    const unsigned size = element_size(f);
+    uint8_t *host[SIM_WARP];
+    ptx_sim_locate_lanes(w, f->space, sim_operand(op, 1), size * sim_length(op, 0),
+                         SIM_READ | (f->strong ? SIM_STRONG : 0), host);
+    if (size == 4)
+        load_elements(w, op, host, 4);
+    else if (size == 2)
+        load_elements(w, op, host, 2);
+    else
+        load_elements(w, op, host, size);
+    SIM_EACH_LANE(lane, w->races && f->strong ? w->active : 0)
+        ptx_sim_race_acquire(w, host[lane], f->acquires);
+}
+
+static void store(sim_warp *w, const sim_op *op)
+{
+    const sim_form *f = op->form;
+    const unsigned size = element_size(f), count = sim_length(op, 1), total = size * count;
+    const sim_arg *from = sim_operand(op, 1);
+    uint8_t *host[SIM_WARP];
+    ptx_sim_locate_lanes(w, f->space, op->args, total, SIM_WRITE, host);
+    SIM_EACH_LANE(lane, w->active) {
+        uint8_t bytes[WIDEST_ACCESS + 8];
+        for (unsigned i = 0; i < count; i++) {
+            const uint64_t value = sim_get(w, from + i, lane);
+            memcpy(bytes + (size_t)i * size, &value, sizeof value);
+        }
+        if (w->races)
+            ptx_sim_race_write(w, lane, host[lane], total, f->strong, bytes);
+        if (total == 4)
+            memcpy(host[lane], bytes, 4);
+        else
+            memcpy(host[lane], bytes, total);
+        if (w->races && f->strong)
+            ptx_sim_race_release(w, host[lane], f->releases);
+    }
+    w->grid->changes++;
+}
+
+static uint64_t convert_address(const sim_form *f, const uint64_t *in)
+{
+    return f->variant == 0 ? in[0] - sim_window(f->space) : in[0] + sim_window(f->space);
+}
+
+static uint64_t is_in_space(const sim_form *f, const uint64_t *in)
+{
+    const uint64_t window = in[0] >> 32 << 32;
+    const bool is_windowed = window == sim_window(PTX_SHARED) || window == sim_window(PTX_LOCAL) ||
+                             window == sim_window(PTX_PARAM);
+    return sim_truth(is_windowed ? window == sim_window(f->space) : !sim_window(f->space));
+}
+
+static uint64_t map_to_rank(const sim_form *f, const uint64_t *in)
+{
+    (void)f;
+    return (in[0] & ~((uint64_t)0xFF << SIM_RANK_SHIFT)) | ((in[1] + 1) & 0xFF) << SIM_RANK_SHIFT;
+}
+
+static void get_rank(sim_warp *w, const sim_op *op)
+{
+    SIM_EACH_LANE(lane, w->active) {
+        const uint32_t rank = (uint32_t)sim_value(w, op, 1, lane) >> SIM_RANK_SHIFT;
+        sim_put(w, op->args, lane, rank ? rank - 1 : w->block->rank);
+    }
+}
+
+/* A cache policy changes no result. */
+static uint64_t make_policy(const sim_form *f, const uint64_t *in)
+{
+    (void)f;
+    (void)in;
+    return 0;
+}
+
+const sim_instruction ptx_sim_transfers[] = {
+    {"mov *", SIM_LANES, .run = move},
+    {"ld|ldu *", SIM_LANES, .run = load},
+    {"st async *", SIM_LANES, .run = ptx_sim_refuse},
+    {"st *", SIM_LANES, .run = store},
+    {"cvta *", SIM_LANES, .lane = convert_address, .variants = "to"},
+    {"isspacep *", SIM_LANES, .lane = is_in_space},
+    {"mapa *", SIM_LANES, .lane = map_to_rank},
+    {"getctarank *", SIM_LANES, .run = get_rank},
+    {"createpolicy *", SIM_LANES, .lane = make_policy},
+    {"prefetch|prefetchu|applypriority|discard *", SIM_LANES, .run = ptx_sim_nothing},
+    {0},
+};

@@ -1,0 +1,282 @@
+/* The state of a running grid, and what instructions use to reach it. */
+#ifndef PTXGEN_RUNTIME_SIM_MACHINE_H
+#define PTXGEN_RUNTIME_SIM_MACHINE_H
+
+#include <setjmp.h>
+#include <string.h>
+
+#include "code.h"
+
+/* Compiles a function for several generations of x86, of which the loader picks one. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 &&          \
+    !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#define SIM_CLONED __attribute__((target_clones("default", "arch=x86-64-v3", "arch=x86-64-v4")))
+#else
+#define SIM_CLONED
+#endif
+#define SIM_INLINE static inline __attribute__((always_inline))
+
+/* A loop over all lanes, in which none depends on another. */
+#if defined(__clang__)
+#define SIM_INDEPENDENT
+#else
+#define SIM_INDEPENDENT _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#endif
+/* NOLINTBEGIN(bugprone-macro-parentheses): `lane` is declared here */
+#define SIM_ALL_LANES(lane) SIM_INDEPENDENT for (size_t lane = 0; lane < SIM_WARP; lane++)
+/* A loop over the lanes of a mask. */
+#define SIM_EACH_LANE(lane, mask)                                                                  \
+    for (uint32_t lane##_left = (mask), lane = 0;                                                  \
+         lane##_left && (lane = sim_first(lane##_left), true); lane##_left &= lane##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define SIM_FULL UINT32_MAX /* every lane; a true predicate */
+
+enum {
+    SIM_BARRIERS = 16,
+    SIM_STAGED_ARGS = 8,
+    SIM_CACHED_REGIONS = 256,
+    SIM_REMEMBERED_STATES = 16,
+};
+
+typedef struct sim_block sim_block;
+typedef struct sim_cluster sim_cluster;
+typedef struct sim_races sim_races;
+
+/* A growing array of anything. */
+typedef struct sim_list {
+    void *items;
+    size_t count, capacity;
+} sim_list;
+
+/* Makes room for `more` items past list->count. False if out of memory. */
+bool ptx_sim_list_reserve(sim_list *list, size_t more, size_t item_size);
+
+typedef enum sim_path_state {
+    SIM_READY,
+    SIM_YIELDED,  /* until the warp's next turn */
+    SIM_GATHERING /* at a collective, for the lanes that have not come */
+} sim_path_state;
+
+/* Lanes that are at the same place. */
+typedef struct sim_path {
+    const sim_op *op;
+    uint32_t lanes;
+    sim_path_state state;
+} sim_path;
+
+typedef struct sim_thread {
+    sim_list local;                    /* bytes: its frames */
+    sim_list returns;                  /* bytes: what each call under way has saved */
+    uint32_t copy_groups, bulk_groups; /* how many it has committed */
+} sim_thread;
+
+enum { SIM_UNBLOCKED = -1, SIM_CLUSTER_BARRIER = SIM_BARRIERS };
+
+struct sim_warp {
+    uint8_t *banks[SIM_BANKS];
+    const sim_op *op; /* the one that is running, or that blocked it */
+    uint32_t active;  /* the lanes that run it */
+    uint32_t live;    /* those that have not exited */
+    ptx_sim_grid *grid;
+    sim_block *block;
+    sim_races *races; /* NULL unless they are checked */
+    uint32_t index;   /* in its block */
+    int blocked_at;   /* the number of a barrier, or SIM_UNBLOCKED */
+    uint32_t carry;   /* a bit for each lane */
+    uint32_t reduction;
+    uint32_t cluster_arrived; /* lanes */
+    uint32_t path_count;
+    uint32_t overruns; /* how often a path has used up its time */
+    sim_path paths[SIM_WARP];
+    sim_list copies;           /* of cp.async, yet to land */
+    uint32_t pending_arrivals; /* how many of them are arrivals at an mbarrier */
+    sim_thread threads[SIM_WARP];
+};
+
+typedef struct sim_barrier {
+    uint32_t arrived;  /* warps */
+    uint32_t expected; /* warps; 0 for all that have not exited */
+    uint32_t voters, ayes;
+} sim_barrier;
+
+struct sim_block {
+    sim_cluster *cluster;
+    sim_warp *warps;
+    uint8_t *shared; /* the byte at address 0 */
+    uint32_t id[3];
+    uint32_t rank, sm;
+    uint32_t live_warps;
+    sim_barrier barriers[SIM_BARRIERS];
+};
+
+/* A launch without clusters has one for each block. */
+struct sim_cluster {
+    sim_block *blocks;
+    sim_warp *warps; /* of all its blocks */
+    sim_races *races;
+    sim_list bulks; /* copies yet to land */
+    uint32_t id[3];
+    uint32_t live_blocks;
+};
+
+/* Addresses of one state space that lie side by side in the host's memory. */
+typedef struct sim_region {
+    uint64_t base, size;
+    uint8_t *host;    /* of `base` */
+    sim_block *block; /* whose shared memory it is; else NULL */
+} sim_region;
+
+struct ptx_sim_grid {
+    const sim_code *code;
+    ptx_sim_launch launch; /* with `cluster` filled in, and `args` at `params` */
+    uint8_t *params;
+    uint32_t block_threads, block_warps, cluster_blocks;
+    uint32_t shared_end;
+    bool explicit_cluster;
+
+    sim_list resident; /* pointers to the clusters that are running */
+    sim_cluster *spare;
+    uint64_t cluster_count, started, resident_limit;
+    uint64_t random;
+
+    uint64_t executed; /* instructions, a warp at a time */
+    uint64_t changes;  /* whatever another thread could see: writes, starts and exits */
+    uint64_t releases, overruns, polls, clock_reads;
+    uint64_t epoch_ns; /* the time when nothing had been executed */
+    uint64_t idle_turns, idle_ns, idle_executed;
+    uint64_t states[SIM_REMEMBERED_STATES]; /* hashes, taken after idle turns */
+
+    sim_region regions[SIM_CACHED_REGIONS]; /* the global range that an operation last used */
+    uint32_t targets[SIM_WARP];             /* where SIM_JUMP sends each lane */
+    uint64_t staging[SIM_STAGED_ARGS][SIM_WARP];
+    sim_list scratch; /* bytes */
+    jmp_buf on_fault;
+    ptx_status status;
+};
+
+/* ---- Lanes and rows ---- */
+
+SIM_INLINE uint32_t sim_first(uint32_t mask)
+{
+    return (uint32_t)__builtin_ctz(mask);
+}
+
+SIM_INLINE uint32_t sim_popcount(uint64_t mask)
+{
+    return (uint32_t)__builtin_popcountll(mask);
+}
+
+SIM_INLINE uint32_t sim_truth(bool value)
+{
+    return value ? SIM_FULL : 0;
+}
+
+SIM_INLINE uint32_t *sim_row(const sim_warp *w, const sim_arg *arg)
+{
+    return (uint32_t *)(void *)(w->banks[arg->bank] + arg->offset);
+}
+
+SIM_INLINE uint64_t *sim_wide_row(const sim_warp *w, const sim_arg *arg)
+{
+    return (uint64_t *)(void *)(w->banks[arg->bank] + arg->offset);
+}
+
+SIM_INLINE uint64_t sim_get(const sim_warp *w, const sim_arg *arg, size_t lane)
+{
+    return arg->wide ? sim_wide_row(w, arg)[lane] : sim_row(w, arg)[lane];
+}
+
+SIM_INLINE void sim_put(const sim_warp *w, const sim_arg *arg, size_t lane, uint64_t value)
+{
+    if (arg->wide)
+        sim_wide_row(w, arg)[lane] = value;
+    else
+        sim_row(w, arg)[lane] = (uint32_t)value;
+}
+
+/* The first element of an operand. */
+SIM_INLINE uint64_t sim_value(const sim_warp *w, const sim_op *op, unsigned operand, size_t lane)
+{
+    return sim_get(w, sim_operand(op, operand), lane);
+}
+
+SIM_INLINE uint64_t sim_address(const sim_warp *w, const sim_arg *arg, size_t lane)
+{
+    uint64_t address = sim_get(w, arg, lane) + (uint64_t)(int64_t)arg->displacement;
+    return arg->wide ? address : (uint32_t)address;
+}
+
+/* The lanes in which a predicate holds. */
+uint32_t ptx_sim_ballot(const uint32_t *row);
+/* Writes the active lanes of a narrow row. */
+void ptx_sim_put_row(const sim_warp *w, const sim_arg *arg, const uint32_t *values);
+
+/* ---- Running ---- */
+
+void ptx_sim_warp_start(sim_warp *w);
+/* Runs until every lane has exited, is blocked or has yielded. */
+void ptx_sim_warp_run(sim_warp *w);
+/* Opens the barriers that waited only for lanes which have just exited. */
+void ptx_sim_barriers_after_exit(sim_warp *w);
+/* Takes `size` bytes of a thread's local memory, and returns their address. */
+uint64_t ptx_sim_push_local(sim_warp *w, unsigned lane, uint64_t size, uint64_t align);
+
+sim_cluster *ptx_sim_cluster_new(ptx_sim_grid *grid); /* NULL if out of memory */
+void ptx_sim_cluster_start(ptx_sim_grid *grid, sim_cluster *cluster, uint64_t number);
+void ptx_sim_cluster_free(const ptx_sim_grid *grid, sim_cluster *cluster);
+
+uint64_t ptx_sim_now(const ptx_sim_grid *grid);
+/* Below `bound`; always 0 with a seed of 0. */
+uint64_t ptx_sim_random(ptx_sim_grid *grid, uint64_t bound);
+
+/* ---- Faults: they end the grid, and leave through grid->on_fault. ---- */
+
+_Noreturn void ptx_sim_fault(sim_warp *w, unsigned lane, const char *format, ...) PTX_PRINTF(3, 4);
+_Noreturn void ptx_sim_unsupported(sim_warp *w, const char *what);
+_Noreturn void ptx_sim_out_of_memory(ptx_sim_grid *grid);
+
+/* Appends `count` items, and returns the first. */
+void *ptx_sim_append(ptx_sim_grid *grid, sim_list *list, size_t count, size_t item_size);
+
+typedef struct sim_text {
+    char text[400];
+} sim_text;
+
+/* "thread (3,0,0) of block (1,0,0)" */
+sim_text ptx_sim_thread_name(const sim_warp *w, unsigned lane);
+/* "scan.ptx:31: ld.shared.u32 %r1, [%r2]; (scan.c:12)" */
+sim_text ptx_sim_place_name(const ptx_sim_program *program, const ptx_ir_stmt *stmt);
+
+/* ---- Memory ---- */
+
+typedef enum sim_access {
+    SIM_READ = 1,
+    SIM_WRITE = 2,
+    SIM_STRONG = 4,   /* does not race with another strong access */
+    SIM_UNTRACKED = 8 /* the caller tells the race checker, if anyone does */
+} sim_access;
+
+/* Bytes that a kernel may touch. */
+typedef struct sim_span {
+    uint8_t *host;
+    sim_block *block; /* whose shared memory it is; else NULL */
+} sim_span;
+
+/* Checks one lane's access for bounds and alignment. */
+sim_span ptx_sim_locate(sim_warp *w, unsigned lane, ptx_space space, uint64_t address,
+                        uint64_t size, unsigned align, unsigned access);
+/* The same for the active lanes, each with `size` bytes, aligned to that. A write leaves it to the
+ * caller to tell the race checker, which needs the new bytes. */
+void ptx_sim_locate_lanes(sim_warp *w, ptx_space space, const sim_arg *address, unsigned size,
+                          unsigned access, uint8_t **host);
+/* The block of the warp's cluster in whose shared memory `host` lies, or NULL. */
+sim_block *ptx_sim_block_holding(const sim_warp *w, const uint8_t *host);
+
+/* The operations of atom, red and their asynchronous kin, as a form's variants. */
+#define SIM_REDUCTIONS "add|min|max|inc|dec|and|or|xor|exch|cas"
+/* Applies the form's operation to one element, atomically. Returns what was there. */
+uint64_t ptx_sim_reduce(const sim_form *f, uint8_t *host, bool in_shared, uint64_t value,
+                        uint64_t swap);
+
+#endif
