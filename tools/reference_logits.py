@@ -50,6 +50,9 @@ class Model:
         rates = self.setting("rope.freq_base", 1e4) ** (-np.arange(0, self.dim, 2) / self.dim)
         if "rope_freqs.weight" in self.stored:
             rates = rates / self.tensor("rope_freqs.weight")
+        if self.setting("rope.scaling.type") != "none":
+            scale = self.setting("rope.scaling.factor", self.setting("rope.scale_linear"))
+            rates = rates / (scale or 1)
         angles = np.arange(len(x))[:, None, None] * rates
         if self.arch == "llama":
             first, second = slice(0, None, 2), slice(1, None, 2)

@@ -35,7 +35,8 @@ typedef struct ptx_mark *ptx_label;
 #define PTX_HERE __FILE__, __LINE__
 #define PTX_AT const char *file, int line
 
-/* ---- Flags: PTX's modifiers, joined with |. One that an operation cannot take is an error. ---- */
+/* ---- Flags: PTX's modifiers, joined with |. One that an operation cannot take is an error. ----
+ */
 
 typedef uint64_t ptx_flags;
 #define PTX_FLAG_(bit) ((ptx_flags)1 << (bit))
@@ -129,6 +130,8 @@ ptx_module *ptx_module_of(const ptx_fn *k);
 const char *ptx_fn_name(const ptx_fn *k);
 /* The number of the module's target: 90 for sm_90 and sm_90a. */
 int ptx_sm(const ptx_module *m);
+/* The most bytes of shared memory that a block can have on that target. */
+uint32_t ptx_shared_limit(const ptx_module *m);
 /* What a helper needs to know of a value. ptx_type_of a pointer or a vector is its element's. */
 ptx_fn *ptx_fn_of(ptx_val v);
 ptx_type ptx_type_of(ptx_val v);
@@ -237,7 +240,8 @@ ptx_val ptx_op3_at(ptx_operation op, ptx_flags flags, ptx_val a, ptx_val b, ptx_
 #define ptx_mad_wide(a, b, c) ptx_op3(PTX_MAD_WIDE, 0, a, b, c)
 #define ptx_fma(a, b, c) ptx_op3(PTX_FMA, 0, a, b, c)
 /* c plus the dot product of a's four bytes with b's, or of a's two halves with two of b's bytes.
- * a and b are each u32 or s32, which says how their parts are read; c is s32 unless both are u32. */
+ * a and b are each u32 or s32, which says how their parts are read; c is s32 unless both are u32.
+ */
 #define ptx_dp4a(a, b, c) ptx_op3(PTX_DP4A, 0, a, b, c)
 #define ptx_dp2a_lo(a, b, c) ptx_op3(PTX_DP2A_LO, 0, a, b, c)
 #define ptx_dp2a_hi(a, b, c) ptx_op3(PTX_DP2A_HI, 0, a, b, c)
@@ -551,10 +555,10 @@ void ptx_print_at(ptx_fn *k, const char *format, const ptx_val *arguments, size_
 /* An instruction by its full name, with operands in PTX's order, checked against the instruction
  * table. What it writes must be variables, which are written in place. A pointer stands for its
  * address as a number; ptx_addr(pointer) is the memory there.
- *     PTX_INST(k, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", acc, a, ptx_vec(b0, b1), acc);
- *     PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), 16);
- *     PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), leader), PTX_ALL_LANES);
- *     PTX_INST(k, "cp.async.commit_group"); */
+ *     PTX_INST(k, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", acc, a, ptx_vec(b0, b1),
+ * acc); PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), 16); PTX_INST(k,
+ * "elect.sync", ptx_pair(ptx_sink(k), leader), PTX_ALL_LANES); PTX_INST(k,
+ * "cp.async.commit_group"); */
 void ptx_inst_at(ptx_fn *k, const char *name, const ptx_val *operands, size_t count, PTX_AT);
 #define ptx_inst(k, name, operands, count) ptx_inst_at(k, name, operands, count, PTX_HERE)
 #define PTX_INST(k, ...) ptx_inst_at(k, PTX_NAMED_(__VA_ARGS__), PTX_HERE)

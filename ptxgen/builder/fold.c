@@ -53,16 +53,43 @@ static ptx_val of_constants(const site *at, ptx_operation op, ptx_val a, ptx_val
     }
 }
 
-static ptx_val by_power_of_two(const site *at, ptx_operation op, ptx_val a, ptx_val b)
+static ptx_val shifted(const site *at, ptx_val v, unsigned count)
 {
-    if (!is_constant(b) || is_signed(a->type) || !b->bits || b->bits & (b->bits - 1))
+    return ptx_operate(at, PTX_SHR, 0, OPERANDS(v, ptx_constant(at, PTX_U32, count)));
+}
+
+/* Of a u32 by a divisor between 2^log and twice that, as Granlund and Montgomery do it. */
+static ptx_val quotient(const site *at, ptx_val a, uint64_t divisor, unsigned log)
+{
+    const uint64_t scale = UINT64_C(1) << (32 + log), factor = scale / divisor + 1;
+    if (factor * divisor - scale <= UINT64_C(1) << log)
+        return shifted(
+            at, ptx_operate(at, PTX_MUL_HI, 0, OPERANDS(a, ptx_constant(at, PTX_U32, factor))),
+            log);
+    const uint64_t excess = (((UINT64_C(2) << log) - divisor) << 32) / divisor + 1;
+    ptx_val high = ptx_operate(at, PTX_MUL_HI, 0, OPERANDS(a, ptx_constant(at, PTX_U32, excess)));
+    ptx_val half = shifted(at, ptx_operate(at, PTX_SUB, 0, OPERANDS(a, high)), 1);
+    return shifted(at, ptx_operate(at, PTX_ADD, 0, OPERANDS(half, high)), log);
+}
+
+/* ptxas leaves this to the compiler before it, and divides by a constant as by a variable. */
+static ptx_val by_constant(const site *at, ptx_operation op, ptx_val a, ptx_val b)
+{
+    if (!is_constant(b) || is_signed(a->type) || !b->bits)
         return NULL;
-    if (op == PTX_REM)
-        return ptx_operate(at, PTX_AND, 0, OPERANDS(a, ptx_constant(at, a->type, b->bits - 1)));
-    unsigned shift = 0;
-    while (b->bits >> shift > 1)
-        shift++;
-    return ptx_operate(at, PTX_SHR, 0, OPERANDS(a, ptx_constant(at, PTX_U32, shift)));
+    unsigned log = 0;
+    while (b->bits >> log > 1)
+        log++;
+    if (b->bits == UINT64_C(1) << log)
+        return op == PTX_DIV ? shifted(at, a, log)
+                             : ptx_operate(at, PTX_AND, 0,
+                                           OPERANDS(a, ptx_constant(at, a->type, b->bits - 1)));
+    if (a->type != PTX_U32)
+        return NULL;
+    ptx_val whole = quotient(at, a, b->bits, log);
+    return op == PTX_DIV ? whole
+                         : ptx_operate(at, PTX_MAD, 0,
+                                       OPERANDS(whole, ptx_constant(at, PTX_U32, 0 - b->bits), a));
 }
 
 /* `b` is the operand that may be a constant. */
@@ -84,7 +111,7 @@ static ptx_val identity(const site *at, ptx_operation op, ptx_val a, ptx_val b)
         return is_value(b, 1) ? a : is_value(b, 0) ? b : NULL;
     case PTX_DIV:
     case PTX_REM:
-        return by_power_of_two(at, op, a, b);
+        return by_constant(at, op, a, b);
     default:
         return NULL;
     }

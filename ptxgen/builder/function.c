@@ -172,6 +172,11 @@ int ptx_sm(const ptx_module *m)
     return m ? (int)m->ir.sm : 0;
 }
 
+uint32_t ptx_shared_limit(const ptx_module *m)
+{
+    return m ? m->target.shared_size : 0;
+}
+
 /* ---- Comments ---- */
 
 void ptx_describe_text(ptx_fn *k, const char *text)

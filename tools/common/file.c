@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tools/common/cli.h"
 
@@ -53,4 +54,15 @@ int file_write(const char *path, const void *bytes, size_t size)
     bool written = size == 0 || fwrite(bytes, 1, size, file) == size;
     bool flushed = (file == stdout ? fflush(file) : fclose(file)) == 0;
     return written && flushed ? CLI_OK : cli_fail("cannot write %s: %s", path, strerror(errno));
+}
+
+int file_temporary(char path[FILE_PATH_BYTES])
+{
+    const char *folder = getenv("TMPDIR");
+    (void)snprintf(path, FILE_PATH_BYTES, "%s/ptxgen-XXXXXX", folder && *folder ? folder : "/tmp");
+    int descriptor = mkstemp(path);
+    if (descriptor < 0)
+        return cli_fail("cannot create %s: %s", path, strerror(errno));
+    close(descriptor);
+    return CLI_OK;
 }

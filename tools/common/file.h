@@ -1,4 +1,4 @@
-/* Whole files in and out. Both calls say what went wrong, and return an exit code. */
+/* Whole files in and out. The calls say what went wrong, and return an exit code. */
 #ifndef PTXGEN_TOOLS_FILE_H
 #define PTXGEN_TOOLS_FILE_H
 
@@ -10,5 +10,10 @@ int file_read(const char *path, size_t limit, char **bytes, size_t *size);
 
 /* Writes a file, or stdout for "-". */
 int file_write(const char *path, const void *bytes, size_t size);
+
+enum { FILE_PATH_BYTES = 4096 };
+
+/* Makes an empty file under $TMPDIR or /tmp, which the caller removes. */
+int file_temporary(char path[FILE_PATH_BYTES]);
 
 #endif

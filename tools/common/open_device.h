@@ -15,5 +15,6 @@
 /* Opens the device named. For NULL that is the first GPU, else the simulator with a line that says
  * so. Its notices go to stderr. Returns an exit code. */
 int cli_open_device(const char *name, ptx_device **device);
+int cli_open_device_with(const char *name, ptx_device_options *options, ptx_device **device);
 
 #endif

@@ -23,12 +23,25 @@ struct reference {
     char prefix[32];    /* of the names of the tensors in use */
 };
 
-static double setting(const reference *r, const char *name, double value)
+static const ptx_gguf_entry *entry(const reference *r, const char *name)
 {
     char key[NAME_BYTES];
     (void)snprintf(key, sizeof key, "%s.%s", r->arch, name);
-    (void)ptx_gguf_real(ptx_gguf_find_entry(r->file, key), 0, &value);
+    return ptx_gguf_find_entry(r->file, key);
+}
+
+static double setting(const reference *r, const char *name, double value)
+{
+    (void)ptx_gguf_real(entry(r, name), 0, &value);
     return value;
+}
+
+static bool text_is(const reference *r, const char *name, const char *wanted)
+{
+    const char *text = "";
+    size_t length = 0;
+    (void)ptx_gguf_text(entry(r, name), 0, &text, &length);
+    return length == strlen(wanted) && memcmp(text, wanted, length) == 0;
 }
 
 static const ptx_gguf_tensor *tensor(const reference *r, const char *name, const char *suffix)
@@ -58,11 +71,14 @@ static float *vector(const reference *r, const char *name, const char *suffix)
 static void set_rope_rates(reference *r)
 {
     double base = setting(r, "rope.freq_base", 10000);
+    double scale = setting(r, "rope.scaling.factor", setting(r, "rope.scale_linear", 0));
+    if (scale == 0 || text_is(r, "rope.scaling.type", "none"))
+        scale = 1;
     float *factors = vector(r, "rope_freqs", "weight");
     r->rope_rates = memory_zeroed(r->head_dim / 2, sizeof *r->rope_rates);
     for (size_t i = 0; i < r->head_dim / 2 && !r->options.no_rope; i++)
         r->rope_rates[i] =
-            pow(base, -2 * (double)i / (double)r->head_dim) / (factors ? factors[i] : 1);
+            pow(base, -2 * (double)i / (double)r->head_dim) / scale / (factors ? factors[i] : 1);
     free(factors);
 }
 

@@ -2,6 +2,7 @@
 #include "tools/ptxbench/bench.h"
 
 static const cli_verb verbs[] = {
+    {"decode", bench_decode, "tokens a second through the megakernel"},
     {0},
 };
 

@@ -1,0 +1,270 @@
+/* Attention over the cache, on the tensor cores. Each warp takes eight positions at a time,
+ * straight from global memory, and keeps a running softmax. Lane (g, t) is (lane / 4, lane % 4).
+ *
+ *     scores = queries x keys:  it brings a quarter of key g, and gets head g at 2t and 2t + 1
+ *     sums = values x weights:  it brings an eighth of values 2t and 2t + 1, and gets that eighth
+ *                               for heads 2t and 2t + 1 */
+#include "attention.h"
+
+enum { STEP = 8, KEY_LANES = 4, VALUE_LANES = 8, MOST_WORDS = MOST_HEAD_DIM / 2 / KEY_LANES };
+
+typedef struct scanner {
+    const emitter *e;
+    const task *task;
+    uint32_t head_dim;
+    ptx_val g, t;
+    ptx_var keys, values[2];
+    ptx_var top, total; /* of head g; the total is of the lane's positions alone */
+    ptx_var sums[MOST_HEAD_DIM / 16];
+} scanner;
+
+/* ---- Rows of f16, shared among `lanes` lanes in loads as wide as the row's length allows ---- */
+
+static uint32_t words_in_load(uint32_t head_dim, uint32_t lanes, uint32_t word)
+{
+    const uint32_t words = head_dim / 2 / lanes;
+    return word < words / 4 * 4 ? 4 : word < words / 2 * 2 ? 2 : 1;
+}
+
+/* Where the lane's `word` lies in a row of `type`. */
+static ptx_val word_in_row(const scanner *s, ptx_val row, uint32_t lanes, uint32_t word)
+{
+    const uint32_t width = words_in_load(s->head_dim, lanes, word), first = word / width * width;
+    ptx_val part = lanes == KEY_LANES ? s->t : s->g;
+    return ptx_offset(ptx_offset(row, ptx_mul(part, 2 * width)),
+                      2 * (first * lanes + word - first));
+}
+
+static ptx_val load_row(const scanner *s, ptx_val row, uint32_t lanes, ptx_flags flags)
+{
+    const uint32_t count = s->head_dim / 2 / lanes;
+    ptx_val words[MOST_WORDS];
+    for (uint32_t word = 0; word < count;) {
+        const uint32_t width = words_in_load(s->head_dim, lanes, word);
+        ptx_val loaded =
+            ptx_load_vec(ptx_cast(PTX_U32, word_in_row(s, row, lanes, word)), 0, width, flags);
+        for (uint32_t i = 0; i < width; i++)
+            words[word++] = ptx_elem(loaded, i);
+    }
+    return ptx_vec_of(words, count);
+}
+
+/* Positions past the end read the last one, and get no weight. */
+static void fetch(const scanner *s, ptx_var into, ptx_val base, ptx_val first, ptx_val ahead,
+                  uint32_t lanes)
+{
+    const emitter *e = s->e;
+    ptx_val row =
+        cache_row(e, base, s->task, ptx_min(ptx_add(first, ahead), ptx_sub(s->task->end, 1)));
+    ptx_set(e->k, into, load_row(s, row, lanes, PTX_NC | PTX_L1_NO_ALLOCATE));
+}
+
+static void fetch_keys(const scanner *s, ptx_val first)
+{
+    fetch(s, s->keys, s->e->cache.keys, first, s->g, KEY_LANES);
+}
+
+static void fetch_values(const scanner *s, ptx_val first)
+{
+    for (int i = 0; i < 2; i++)
+        fetch(s, s->values[i], s->e->cache.values, first, ptx_mad(s->t, 2, i), VALUE_LANES);
+}
+
+/* ---- One step ---- */
+
+static void score(const scanner *s, ptx_val first, ptx_val scores[2])
+{
+    const emitter *e = s->e;
+    ptx_fn *k = e->k;
+    ptx_val head = ptx_min(s->g, ptx_sub(s->task->heads, 1)), zero = ptx_f32(k, 0);
+    ptx_val coarse = load_row(s, query_row(e, head, 0), KEY_LANES, 0),
+            fine = load_row(s, query_row(e, head, 1), KEY_LANES, 0);
+    ptx_val sums = ptx_vec(zero, zero, zero, zero);
+    for (uint32_t word = 0; word < s->head_dim / 2 / KEY_LANES; word += 2)
+        sums = PTX_EVAL_VEC(k, PTX_F32, 4, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32",
+                            ptx_vec(ptx_elem(coarse, word), ptx_elem(fine, word),
+                                    ptx_elem(coarse, word + 1), ptx_elem(fine, word + 1)),
+                            ptx_vec(ptx_elem(s->keys, word), ptx_elem(s->keys, word + 1)), sums);
+    for (unsigned i = 0; i < 2; i++)
+        scores[i] = ptx_select(ptx_lt(ptx_add(first, ptx_mad(s->t, 2, i)), s->task->end),
+                               ptx_add(ptx_elem(sums, i), ptx_elem(sums, 2 + i)), 2 * NO_SCORE);
+}
+
+static void add_values(const scanner *s, const ptx_val scores[2])
+{
+    ptx_fn *k = s->e->k;
+    ptx_val top = ptx_max(s->top, across_lanes(PTX_MAX, ptx_max(scores[0], scores[1]), 4));
+    ptx_val fade = ptx_fast_ex2(ptx_sub(s->top, top)), weights[2], fades[2];
+    for (unsigned i = 0; i < 2; i++) {
+        weights[i] = ptx_mul(ptx_fast_ex2(ptx_sub(scores[i], top)), WEIGHT_SCALE);
+        fades[i] = ptx_shfl(fade, ptx_mad(s->t, 8, 4 * i));
+    }
+    ptx_val rounded = ptx_pack(PTX_F16X2, weights[0], weights[1]);
+    ptx_set(k, s->top, top);
+    ptx_set(k, s->total,
+            ptx_fma(s->total, fade,
+                    ptx_add(ptx_half(PTX_F32, rounded, 0), ptx_half(PTX_F32, rounded, 1))));
+    for (uint32_t word = 0; word < s->head_dim / 2 / VALUE_LANES; word++) {
+        ptx_val even = ptx_elem(s->values[0], word), odd = ptx_elem(s->values[1], word), faded[4];
+        for (unsigned i = 0; i < 4; i++)
+            faded[i] = ptx_mul(ptx_elem(s->sums[word], i), fades[i % 2]);
+        PTX_INST(k, "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", s->sums[word],
+                 ptx_vec(ptx_prmt(even, odd, 0x5410), ptx_prmt(even, odd, 0x7632)), rounded,
+                 ptx_vec_of(faded, 4));
+    }
+}
+
+/* ---- Merging the warps, two heads at a time, which is what fits the buffer ---- */
+
+static ptx_val of_warps(const emitter *e, uint32_t table, ptx_val head)
+{
+    return ptx_offset(shared_at(e, PTX_F32, table),
+                      ptx_mul(head, round_up(e->plan->spec.tuning.warps, 4)));
+}
+
+static ptx_val merged_row(const scanner *s, ptx_val side, ptx_val warp)
+{
+    const decode_plan *plan = s->e->plan;
+    return ptx_offset(shared_at(s->e, PTX_F32, plan->shared.sums),
+                      ptx_mul(ptx_mad(side, plan->spec.tuning.warps, warp), s->head_dim));
+}
+
+static void merge_dimension(const scanner *s, ptx_val head, ptx_val dim)
+{
+    const emitter *e = s->e;
+    const shared_layout *shared = &e->plan->shared;
+    const uint32_t warps = e->plan->spec.tuning.warps;
+    ptx_val fresh = ptx_load(shared_at(e, PTX_F32, shared->fresh_scores), head);
+    ptx_val all_tops = of_warps(e, shared->tops, head),
+            all_totals = of_warps(e, shared->totals, head);
+    ptx_val row = ptx_offset(merged_row(s, ptx_rem(head, MERGED_HEADS), ptx_u32(e->k, 0)), dim);
+    ptx_val top = ptx_max(fresh, NO_SCORE);
+    for (uint32_t w = 0; w < warps; w++)
+        top = ptx_max(top, ptx_load(all_tops, w));
+    ptx_val total = ptx_mul(ptx_fast_ex2(ptx_sub(fresh, top)), WEIGHT_SCALE);
+    ptx_val sum = ptx_mul(total, ptx_load(shared_at(e, PTX_F32, shared->fresh_value), dim));
+    for (uint32_t w = 0; w < warps; w++) {
+        ptx_val fade = ptx_fast_ex2(ptx_sub(ptx_load(all_tops, w), top));
+        total = ptx_fma(fade, ptx_load(all_totals, w), total);
+        sum = ptx_fma(fade, ptx_load(row, w * s->head_dim), sum);
+    }
+    head = ptx_add(s->task->head, head);
+    PTX_IF(e->k, s->task->is_split) {
+        ptxd_record(e, s->task, head, dim, sum, top, total);
+    }
+    PTX_ELSE(e->k) {
+        ptxd_publish(e, ATTENDED, ptx_mad(head, s->head_dim, dim),
+                     ptx_mul(sum, ptx_fast_rcp(total)), e->epoch);
+    }
+}
+
+static void merge(const scanner *s)
+{
+    const emitter *e = s->e;
+    ptx_fn *k = e->k;
+    ptx_val total = across_lanes(PTX_ADD, ptx_get(s->total), 4);
+    PTX_IF(k, ptx_eq(s->t, 0)) {
+        ptx_store(k, of_warps(e, e->plan->shared.tops, s->g), e->warp, s->top);
+        ptx_store(k, of_warps(e, e->plan->shared.totals, s->g), e->warp, total);
+    }
+    PTX_FOR(k, first, 0, s->task->heads, MERGED_HEADS) {
+        ptx_nounroll(k);
+        PTX_IF(k, ptx_eq(ptx_mul(s->t, MERGED_HEADS), first)) {
+            for (unsigned side = 0; side < MERGED_HEADS; side++)
+                for (uint32_t word = 0; word < s->head_dim / 2 / VALUE_LANES; word++)
+                    for (unsigned i = 0; i < 2; i++)
+                        ptx_store(k,
+                                  word_in_row(s, merged_row(s, ptx_u32(k, side), e->warp),
+                                              VALUE_LANES, word),
+                                  i, ptx_elem(s->sums[word], 2 * i + side));
+        }
+        ptxd_sync_consumers(e);
+        ptxd_stamp(e, 1);
+        ptx_val outputs =
+            ptx_mul(ptx_min(ptx_sub(s->task->heads, first), MERGED_HEADS), s->head_dim);
+        PTX_FOR(k, i, e->thread, outputs, e->plan->spec.tuning.warps * WARP) {
+            ptx_nounroll(k);
+            merge_dimension(s, ptx_add(first, ptx_div(i, s->head_dim)), ptx_rem(i, s->head_dim));
+        }
+        ptxd_sync_consumers(e);
+    }
+}
+
+/* ---- Tasks ---- */
+
+static ptx_var zeroed(ptx_fn *k, ptx_type type, uint32_t lanes)
+{
+    ptx_var made = ptx_var_vec(k, type, lanes);
+    ptx_set(k, made, 0);
+    return made;
+}
+
+/* The first keys and values are on their way before the query is waited for, and later ones while
+ * those before them are worked on. */
+static void run_task(const emitter *e, const task *t)
+{
+    ptx_fn *k = e->k;
+    const uint32_t head_dim = e->plan->spec.shape.head_dim, warps = e->plan->spec.tuning.warps;
+    scanner s = {e, t, head_dim, ptx_div(e->lane, 4), ptx_rem(e->lane, 4), .keys = NULL};
+    s.keys = zeroed(k, PTX_U32, head_dim / 2 / KEY_LANES);
+    for (int i = 0; i < 2; i++)
+        s.values[i] = zeroed(k, PTX_U32, head_dim / 2 / VALUE_LANES);
+    ptx_val start = ptx_mad(e->warp, STEP, t->begin);
+    PTX_IF(k, ptx_lt(start, t->end)) {
+        fetch_keys(&s, start);
+        fetch_values(&s, start);
+    }
+    PTX_FOR(k, head, e->warp, t->heads, warps) {
+        ptx_nounroll(k);
+        ptxd_prepare_head(e, t, head);
+    }
+    ptxd_sync_consumers(e);
+
+    s.top = ptx_var_from(k, ptx_f32(k, NO_SCORE));
+    s.total = zeroed(k, PTX_F32, 1);
+    for (uint32_t word = 0; word < head_dim / 2 / VALUE_LANES; word++)
+        s.sums[word] = zeroed(k, PTX_F32, 4);
+    PTX_FOR(k, first, start, t->end, warps * STEP) {
+        ptx_nounroll(k);
+        ptx_val scores[2], next = ptx_add(first, warps * STEP);
+        score(&s, first, scores);
+        add_values(&s, scores);
+        ptx_break_if(k, ptx_ge(next, t->end));
+        fetch_keys(&s, next);
+        fetch_values(&s, next);
+    }
+    merge(&s);
+}
+
+static task task_at(const emitter *e, ptx_val index, ptx_val is_split, ptx_val splits)
+{
+    const decode_plan *plan = e->plan;
+    const uint32_t kv_heads = plan->spec.shape.kv_heads, group = plan->spec.shape.heads / kv_heads;
+    ptx_val set = ptx_rem(index, plan->sets),
+            in_group = ptx_mul(ptx_div(set, kv_heads), plan->set_heads);
+    ptx_val span = ptx_mul(ceil_div_val(e->position, ptx_mul(splits, STEP)), STEP);
+    task t = {.is_split = is_split, .split = ptx_select(is_split, ptx_div(index, plan->sets), 0)};
+    t.head = ptx_select(is_split, ptx_mad(ptx_rem(set, kv_heads), group, in_group), index);
+    t.heads = ptx_select(is_split, ptx_min(ptx_sub(group, in_group), plan->set_heads), 1);
+    t.kv_head = ptx_div(t.head, group);
+    t.begin = ptx_mul(t.split, span);
+    t.end = ptx_select(is_split, ptx_min(ptx_add(t.begin, span), e->position), e->position);
+    return t;
+}
+
+void ptxd_emit_attention(emitter *e)
+{
+    ptx_fn *k = e->k;
+    const decode_plan *plan = e->plan;
+    ptx_val is_split = ptx_gt(e->position, plan->spec.tuning.solo);
+    ptx_val splits = ptx_min(ptx_max(ptx_div(e->blocks, plan->sets), 1), MAX_SPLITS);
+    PTX_FOR(k, index, e->block,
+            ptx_select(is_split, ptx_mul(splits, plan->sets), plan->spec.shape.heads), e->blocks) {
+        ptx_nounroll(k);
+        const task t = task_at(e, index, is_split, splits);
+        run_task(e, &t);
+    }
+    PTX_IF(k, is_split) {
+        ptxd_combine_records(e, splits);
+    }
+}

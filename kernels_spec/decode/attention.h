@@ -1,0 +1,52 @@
+/* What the parts of attention share.
+ *
+ * A task is some query heads of one KV head, over a range of the cache. While the context is short,
+ * each head is a task, whose result is final. Later a task is a set of heads that read their keys
+ * and values once, over one split of the context; its results are records, to be combined. */
+#ifndef PTXGEN_KERNELS_SPEC_DECODE_ATTENTION_H
+#define PTXGEN_KERNELS_SPEC_DECODE_ATTENTION_H
+
+#include "emitter.h"
+
+/* A softmax's weights are multiplied by this, to keep small ones within an f16's normal range. */
+#define WEIGHT_SCALE 16384.0
+/* Below every score, and finite, so that differences of it are numbers. */
+#define NO_SCORE (-1e30)
+
+enum { MOST_HEAD_DIM = 256 };
+
+typedef struct task {
+    ptx_val is_split, split;
+    ptx_val head, heads, kv_head;
+    ptx_val begin, end; /* of the positions before the token's own */
+} task;
+
+/* The one place that knows where a head's row lies in the cache. */
+static inline ptx_val cache_row(const emitter *e, ptx_val keys_or_values, const task *t,
+                                ptx_val position)
+{
+    ptx_val head =
+        ptx_offset(keys_or_values, ptx_mul(ptx_cvt(PTX_U64, t->kv_head), e->cache.head_stride));
+    return ptx_cast(PTX_F16, ptx_offset(head, ptx_mul_wide(position, e->cache.position_stride)));
+}
+
+/* A query head in shared memory, as two f16 terms whose sum it is. */
+static inline ptx_val query_row(const emitter *e, ptx_val head, unsigned term)
+{
+    const decode_plan *plan = e->plan;
+    return ptx_offset_bytes(
+        shared_at(e, PTX_F16, plan->shared.queries + term * plan->set_heads * plan->query_pitch),
+        ptx_mul(head, plan->query_pitch));
+}
+
+/* One warp waits for a head's query and the token's key and value, and leaves in shared memory the
+ * query, its score against that key, and the value. It appends to the cache if that falls to it. */
+void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head); /* heads.c */
+
+/* A task's result for one dimension: sum / total, with weights relative to exp2(top) (records.c).
+ */
+void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx_val sum,
+                 ptx_val top, ptx_val total);
+void ptxd_combine_records(const emitter *e, ptx_val splits);
+
+#endif

@@ -1,0 +1,129 @@
+/* How the kernels read a weight format.
+ *
+ * A matrix is cut into units of up to 16 rows by one column of 256 weights. Within a unit, a row's
+ * bytes are GGUF's, field by field, cut into pieces of 16 bytes. Piece 0 of every row comes first,
+ * then piece 1, and so on, so that a warp reads a piece of all rows with no bank conflict. What is
+ * left of a row after its last whole piece, its tail, comes last, likewise.
+ *
+ * A warp reads a unit as mma wants it. Lane (g, t) = (lane / 4, lane % 4) has two sides, rows g and
+ * g + 8, and of each slice of 32 weights it has 4t to 4t + 3 in both halves. */
+#ifndef PTXGEN_KERNELS_SPEC_DECODE_FORMAT_H
+#define PTXGEN_KERNELS_SPEC_DECODE_FORMAT_H
+
+#include <ptxgen/format.h>
+
+#include "kernels_spec/common/warp.h"
+
+enum { TILE_ROWS = 16, COLUMN_WEIGHTS = 256, SLICE_WEIGHTS = 32, SLICES = 8, PIECE_BYTES = 16 };
+
+/* A unit in shared or global memory, as one warp sees it. */
+typedef struct unit {
+    ptx_val start;       /* a pointer to u32 */
+    ptx_val rows;        /* 1 to 16 */
+    ptx_val row[2];      /* this lane's, on each side; below `rows` */
+    ptx_val t;           /* lane % 4 */
+    ptx_val last_piece;  /* if the column may be short: later pieces read as this one; else NULL */
+    ptx_val matrix_lane; /* the lane, to read with ldmatrix; else NULL */
+} unit;
+
+/* One row's scales for the lane's two slices, 2t and 2t + 1. With NULL for 1, or for no offset:
+ *     weight = outer * scale * code + outer_offset * offset */
+typedef struct slice_scales {
+    ptx_val scale[2][2]; /* [slice][half]; of half 0 alone if the format has no half_scales */
+    ptx_val offset[2];
+    ptx_val outer, outer_offset;
+} slice_scales;
+
+/* What the tensor cores multiply. */
+typedef enum operand_kind { UNSIGNED_CODES, SIGNED_CODES, F16_TERMS, BF16_TERMS } operand_kind;
+
+typedef struct format_field {
+    uint32_t offset, bytes; /* in a GGUF block */
+} format_field;
+
+typedef struct weight_format {
+    ptx_format id;
+    const char *name;
+    uint32_t block_weights, block_bytes;
+    /* In a unit's order, each gathered from all the column's blocks. The codes come last, so that a
+     * short column is a prefix of a whole one. */
+    format_field fields[3];
+    operand_kind kind;
+
+    /* Codes. A word of four bytes for each [slice][2 * half + side], which may be scaled up by
+     * 2^code_shift[slice % 2] where that saves an instruction. */
+    void (*codes)(const unit *u, ptx_val codes[SLICES][4]);
+    void (*scales)(const unit *u, int side, slice_scales *scales);
+    unsigned code_shift[2];
+    bool half_scales;
+
+    /* Terms. The lane's four weights of a half (0 to 15) are the sum of one or two terms, each in
+     * two words. Returns how many. */
+    int (*terms)(const unit *u, int side, unsigned half, ptx_val terms[2][2]);
+} weight_format;
+
+/* NULL if there is none. */
+const weight_format *ptxd_format(ptx_format id);
+const weight_format *ptxd_format_at(size_t index);
+
+/* ---- Sizes ---- */
+
+/* A row's bytes in a unit whose column has `weights`. */
+uint32_t ptxd_pitch(const weight_format *format, uint32_t weights);
+ptx_val ptxd_pitch_val(const weight_format *format, ptx_val weights);
+
+static inline uint32_t unit_bytes(uint32_t rows, uint32_t pitch)
+{
+    return round_up(rows * pitch, PIECE_BYTES);
+}
+
+static inline ptx_val unit_bytes_val(ptx_val rows, ptx_val pitch)
+{
+    return ptx_and(ptx_mad(rows, pitch, PIECE_BYTES - 1), ~(PIECE_BYTES - 1));
+}
+
+/* ---- Writing a unit ---- */
+
+/* Whether GGUF's bytes are a row's pieces as they stand, each aligned. */
+bool ptxd_is_in_pieces(const weight_format *format);
+
+/* One thread moves a column's `weights` of one row from GGUF's layout into a unit. NULL `weights`
+ * are a whole column. A short column's spare scales repeat those of its last block. */
+void ptxd_gather_row(ptx_fn *k, const weight_format *format, ptx_val from, ptx_val weights,
+                     ptx_val unit_start, ptx_val rows, ptx_val row);
+
+/* ---- Reading a unit ---- */
+
+/* The view in which lane (g, t) has rows g and g + 8, or the last row for those past it. */
+unit ptxd_unit(ptx_val start, ptx_val rows, ptx_val lane);
+
+/* A pointer to a piece of the row on one side; and to the lane's `words` (1, 2 or 4) of the
+ * 4 * `words` that start at a piece. */
+ptx_val ptxd_piece(const unit *u, int side, unsigned piece);
+ptx_val ptxd_lane_words(const unit *u, int side, unsigned piece, unsigned words);
+
+/* Word t of `piece` on both sides, then of the next piece on both sides. */
+ptx_val ptxd_two_pieces(const unit *u, unsigned piece);
+
+/* The row on one side as f32: weights[slice][4 * half + i] is its 32 * slice + 16 * half + 4t + i.
+ * The whole warp calls it. Weights past the end of a short column are junk. */
+void ptxd_unpack(const weight_format *format, const unit *u, int side, ptx_val weights[SLICES][8]);
+
+/* ---- For the formats' own files ---- */
+
+/* Byte `index` of a word as an f32, less `zero`. */
+ptx_val ptxd_byte_to_float(ptx_val word, unsigned index, unsigned zero);
+/* One of the two f16 in a word, as an f32. */
+ptx_val ptxd_half_to_float(ptx_val word, unsigned index);
+
+/* The formats with blocks of 32. `fifth_bits` is the piece where those start, or 0 for none. */
+void ptxd_nibble_codes(const unit *u, unsigned nibbles, unsigned fifth_bits,
+                       ptx_val codes[SLICES][4]);
+void ptxd_centred_scales(const unit *u, int side, int centre, slice_scales *scales);
+void ptxd_scales_and_minimums(const unit *u, int side, slice_scales *scales);
+/* Q4_K and Q5_K, which share a header. */
+void ptxd_six_bit_scales(const unit *u, int side, slice_scales *scales);
+/* F16 and BF16. */
+int ptxd_stored_terms(const unit *u, int side, unsigned half, ptx_val terms[2][2]);
+
+#endif

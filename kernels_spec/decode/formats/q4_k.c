@@ -1,0 +1,53 @@
+/* Q4_K: two f16 factors, twelve bytes with a six-bit scale and minimum for each slice, and 256
+ * nibbles. Each 32 bytes of those hold an even slice low and the next one high. */
+#include "format.h"
+
+/* High nibbles stay where they are. Low ones come by subtraction, which can run on the multiplier
+ * while the logic unit is the busy one. */
+static void codes(const unit *u, ptx_val out[SLICES][4])
+{
+    for (unsigned slice = 0; slice < SLICES; slice += 2) {
+        ptx_val words = ptxd_two_pieces(u, 1 + slice);
+        for (unsigned i = 0; i < 4; i++) {
+            out[slice + 1][i] = ptx_and(ptx_elem(words, i), 0xf0f0f0f0);
+            out[slice][i] = ptx_sub(ptx_elem(words, i), out[slice + 1][i]);
+        }
+    }
+}
+
+/* The bytes {scale 2t, scale 2t + 1, minimum 2t, minimum 2t + 1}. Slices 0 to 3 have their six bits
+ * in words 1 and 2; slices 4 to 7 have two bits above those, and four in word 3. */
+static ptx_val six_bit_fields(ptx_val header, ptx_val t)
+{
+    ptx_fn *k = ptx_fn_of(t);
+    ptx_val pick = ptx_mad(ptx_and(t, 1), 0x2222, 0x5410);
+    ptx_val late = ptx_select(ptx_ge(t, 2), ptx_u32(k, 0x0f0f0f0f), 0);
+    ptx_val sixes = ptx_prmt(ptx_elem(header, 1), ptx_elem(header, 2), pick);
+    ptx_val fours = ptx_prmt(ptx_elem(header, 3), ptx_shr(ptx_elem(header, 3), 4), pick);
+    return ptx_or(ptx_and(ptx_shr(sixes, ptx_and(t, 2)), ptx_xor(late, 0x3f3f3f3f)),
+                  ptx_and(fours, late));
+}
+
+void ptxd_six_bit_scales(const unit *u, int side, slice_scales *scales)
+{
+    ptx_val header = ptx_load_v4(ptxd_piece(u, side, 0), 0);
+    ptx_val fields = six_bit_fields(header, u->t);
+    for (unsigned i = 0; i < 2; i++) {
+        scales->scale[i][0] = ptxd_byte_to_float(fields, i, 0);
+        scales->offset[i] = ptxd_byte_to_float(fields, 2 + i, 0);
+    }
+    scales->outer = ptxd_half_to_float(ptx_elem(header, 0), 0);
+    scales->outer_offset = ptx_neg(ptxd_half_to_float(ptx_elem(header, 0), 1));
+}
+
+const weight_format ptxd_format_q4_k = {
+    .id = PTX_FORMAT_Q4_K,
+    .name = "q4_k",
+    .block_weights = 256,
+    .block_bytes = 144,
+    .fields = {{0, 144}},
+    .kind = UNSIGNED_CODES,
+    .codes = codes,
+    .scales = ptxd_six_bit_scales,
+    .code_shift = {0, 4},
+};

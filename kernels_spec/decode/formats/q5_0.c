@@ -1,0 +1,23 @@
+/* Q5_0: an f16 scale, 32 fifth bits, and 32 nibbles; codes are centred on 16. */
+#include "format.h"
+
+static void codes(const unit *u, ptx_val out[SLICES][4])
+{
+    ptxd_nibble_codes(u, 3, 1, out);
+}
+
+static void scales(const unit *u, int side, slice_scales *out)
+{
+    ptxd_centred_scales(u, side, 16, out);
+}
+
+const weight_format ptxd_format_q5_0 = {
+    .id = PTX_FORMAT_Q5_0,
+    .name = "q5_0",
+    .block_weights = 32,
+    .block_bytes = 22,
+    .fields = {{0, 2}, {2, 4}, {6, 16}},
+    .kind = UNSIGNED_CODES,
+    .codes = codes,
+    .scales = scales,
+};

@@ -1,0 +1,18 @@
+/* Q5_1: an f16 scale, an f16 minimum, 32 fifth bits, and 32 nibbles. */
+#include "format.h"
+
+static void codes(const unit *u, ptx_val out[SLICES][4])
+{
+    ptxd_nibble_codes(u, 4, 2, out);
+}
+
+const weight_format ptxd_format_q5_1 = {
+    .id = PTX_FORMAT_Q5_1,
+    .name = "q5_1",
+    .block_weights = 32,
+    .block_bytes = 24,
+    .fields = {{0, 4}, {4, 4}, {8, 16}},
+    .kind = UNSIGNED_CODES,
+    .codes = codes,
+    .scales = ptxd_scales_and_minimums,
+};

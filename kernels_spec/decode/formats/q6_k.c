@@ -1,0 +1,45 @@
+/* Q6_K: 256 nibbles, 256 pairs of top bits, a signed scale for each half of a slice, and an f16
+ * factor. Codes are centred on 32. Four slices share 64 bytes of nibbles and 32 of top bits. */
+#include "format.h"
+
+enum { TOP_BITS = 8, SCALES = 12, FACTOR = 13 }; /* where they start, in pieces */
+
+/* At the top of its byte and with its sign bit flipped, a code is signed, and centred on 0. */
+static void codes(const unit *u, ptx_val out[SLICES][4])
+{
+    for (unsigned first = 0; first < SLICES; first += 4) {
+        ptx_val tops = ptxd_two_pieces(u, TOP_BITS + first / 2);
+        ptx_val nibbles[2] = {ptxd_two_pieces(u, first), ptxd_two_pieces(u, first + 2)};
+        for (unsigned i = 0; i < 4; i++) {
+            ptx_val flipped = ptx_xor(ptx_elem(tops, i), 0xaaaaaaaa);
+            for (unsigned j = 0; j < 4; j++) {
+                ptx_val word = ptx_elem(nibbles[j % 2], i);
+                ptx_val low = j < 2 ? ptx_shl(word, 2) : ptx_shr(word, 2);
+                out[first + j][i] = ptx_or(ptx_and(ptx_shl(flipped, 6 - 2 * j), 0xc0c0c0c0),
+                                           ptx_and(low, 0x3c3c3c3c));
+            }
+        }
+    }
+}
+
+static void scales(const unit *u, int side, slice_scales *out)
+{
+    ptx_val bytes = ptx_xor(ptxd_lane_words(u, side, SCALES, 1), 0x80808080);
+    for (unsigned i = 0; i < 4; i++)
+        out->scale[i / 2][i % 2] = ptxd_byte_to_float(bytes, i, 128);
+    ptx_val factors = ptx_offset_bytes(u->start, ptx_mul(u->rows, FACTOR * PIECE_BYTES));
+    out->outer = ptx_cvt(PTX_F32, ptx_load(ptx_cast(PTX_F16, factors), u->row[side]));
+}
+
+const weight_format ptxd_format_q6_k = {
+    .id = PTX_FORMAT_Q6_K,
+    .name = "q6_k",
+    .block_weights = 256,
+    .block_bytes = 210,
+    .fields = {{0, 210}},
+    .kind = SIGNED_CODES,
+    .codes = codes,
+    .scales = scales,
+    .code_shift = {2, 2},
+    .half_scales = true,
+};

@@ -1,0 +1,27 @@
+/* Q8_0: an f16 scale, and 32 signed bytes. */
+#include "format.h"
+
+static void codes(const unit *u, ptx_val out[SLICES][4])
+{
+    for (unsigned slice = 0; slice < SLICES; slice++) {
+        ptx_val words = ptxd_two_pieces(u, 1 + 2 * slice);
+        for (unsigned i = 0; i < 4; i++)
+            out[slice][i] = ptx_elem(words, i);
+    }
+}
+
+static void scales(const unit *u, int side, slice_scales *out)
+{
+    ptxd_centred_scales(u, side, 0, out);
+}
+
+const weight_format ptxd_format_q8_0 = {
+    .id = PTX_FORMAT_Q8_0,
+    .name = "q8_0",
+    .block_weights = 32,
+    .block_bytes = 34,
+    .fields = {{0, 2}, {2, 32}},
+    .kind = SIGNED_CODES,
+    .codes = codes,
+    .scales = scales,
+};

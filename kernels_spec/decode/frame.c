@@ -1,0 +1,111 @@
+/* How a decode kernel begins and ends, waits, and tells the time. */
+#include "emitter.h"
+
+enum { CONSUMERS_BARRIER = 1 };
+
+void ptxd_begin_kernel(emitter *e, ptx_fn *k, const decode_plan *plan, ptx_val scratch,
+                       bool is_callers)
+{
+    ptx_shape shape;
+    ptx_shape_init(&shape);
+    shape.grid[0] = most(plan->blocks, 1);
+    shape.blocks_per_sm = !plan->blocks;
+    shape.block[0] = plan->threads;
+    shape.shared_bytes = plan->shared.bytes;
+    shape.cooperative = 1;
+    shape.scratch_bytes = is_callers ? plan->scratch.bytes : 0;
+    ptx_set_shape(k, &shape);
+    ptx_reqntid(k, plan->threads);
+    ptx_minnctapersm(k, 1);
+
+    *e = (emitter){.k = k, .plan = plan, .scratch = ptx_cast(PTX_U8, scratch)};
+    e->thread = ptx_sreg(k, PTX_TID_X);
+    e->lane = ptx_and(e->thread, WARP - 1);
+    e->block = ptx_sreg(k, PTX_CTAID_X);
+    e->blocks = plan->blocks ? ptx_u32(k, plan->blocks) : ptx_sreg(k, PTX_NCTAID_X);
+    /* Through a shuffle, ptxas knows that these are uniform, and does not work them out again. */
+    e->warp = ptx_shfl(ptx_div(e->thread, WARP), 0);
+    e->shared = ptx_shfl(ptx_dynamic_shared(k, PTX_U8), 0);
+    e->layer = ptx_u32(k, 0);
+    e->patience = ptx_var_from(k, ptx_u32(k, plan->spec.patience * GLOBAL_POLL));
+    ptxd_open_ring(e);
+}
+
+void ptxd_sync_consumers(const emitter *e)
+{
+    ptx_barrier_sync(e->k, CONSUMERS_BARRIER, e->plan->spec.tuning.warps * WARP);
+}
+
+void ptxd_stamp(const emitter *e, unsigned which)
+{
+    if (!e->stamps)
+        return;
+    ptx_var now = ptx_var_new(e->k, PTX_U64);
+    ptx_read_sreg(e->k, now, PTX_GLOBALTIMER);
+    ptx_guard(e->k, ptx_eq(e->thread, 0));
+    ptx_store(e->k, e->stamps, which, now);
+}
+
+void ptxd_emit_phase(emitter *e, unsigned index)
+{
+    const phase_plan *p = &e->plan->phases[index];
+    ptx_comment(e->k, "==== %s ====", p->phase->name);
+    if (p->phase->kind == ATTEND)
+        ptxd_emit_attention(e);
+    else
+        ptxd_emit_matrices(e, p);
+    ptxd_stamp(e, STAMPS - 1);
+    if (e->stamps)
+        e->stamps = ptx_offset(e->stamps, STAMPS);
+}
+
+void ptxd_keep_last_thread(const emitter *e)
+{
+    ptx_fn *k = e->k;
+    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
+    ptx_guard(k, ptx_eq(e->patience, 0));
+    ptx_store_with(k, STATE(e, PTX_U32, late), 0, 1, PTX_RELAXED);
+    ptxd_sync_consumers(e);
+    ptx_return_if(k, ptx_ne(e->thread, 0));
+    if (e->best)
+        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
+                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
+    ptx_var before = ptx_var_new(k, PTX_U32);
+    ptx_val last = ptx_sub(e->blocks, 1);
+    ptx_atomic(k, before, PTX_INC, STATE(e, PTX_U32, arrived), last, PTX_ACQ_REL);
+    ptx_return_if(k, ptx_ne(before, last));
+}
+
+void ptxd_repeat(ptx_fn *k, uint32_t known, ptx_val count, ptx_val *index)
+{
+    if (known == 1) {
+        *index = ptx_u32(k, 0);
+        return;
+    }
+    ptx_for(k, 0, count, 1);
+    ptx_nounroll(k);
+    *index = ptx_index(k);
+}
+
+void ptxd_end_repeat(ptx_fn *k, uint32_t known)
+{
+    if (known != 1)
+        ptx_end(k);
+}
+
+void ptxd_begin_wait(const emitter *e, ptx_var *tries)
+{
+    *tries = ptx_var_from(e->k, ptx_u32(e->k, 0));
+    ptx_loop(e->k);
+    ptx_nounroll(e->k);
+}
+
+void ptxd_end_wait(const emitter *e, ptx_var tries, wait_cost cost)
+{
+    ptx_fn *k = e->k;
+    ptx_set(k, tries, ptx_add(tries, cost));
+    ptx_continue_if(k, ptx_lt(tries, e->patience));
+    ptx_set(k, e->patience, 0);
+    ptx_break(k);
+    ptx_end(k);
+}

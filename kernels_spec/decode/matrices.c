@@ -1,0 +1,244 @@
+/* A phase of matrices: each warp waits for its column of the input, multiplies the tiles of that
+ * column as the ring brings them, and leaves a sum for each row in shared memory. */
+#include "emitter.h"
+#include "product.h"
+
+enum { HALF_SLICE = SLICE_WEIGHTS / 2 };
+
+typedef struct worker {
+    emitter *e;
+    const phase_plan *p;
+    const share *share;
+    ptx_val column, team; /* within a group */
+    ptx_val group, is_busy;
+    ptx_var words[2]; /* the lane's part of the input, as last polled */
+    activations x;
+} worker;
+
+/* ---- The input ---- */
+
+static bool reads_parameter(const worker *w)
+{
+    return w->e->input && w->p->phase->input == HIDDEN;
+}
+
+/* An idle warp takes the last column, so that its loads need no guard. */
+static ptx_val column_in(const worker *w, ptx_val group)
+{
+    return ptx_min(ptx_mad(group, w->p->width, w->column), w->p->columns - 1);
+}
+
+/* The first of the lane's four values in one half of its slice. */
+static ptx_val input_index(const worker *w, unsigned half)
+{
+    ptx_val lane = w->e->lane;
+    ptx_val in_column = ptx_mad(ptx_div(lane, 4), SLICE_WEIGHTS, ptx_mul(ptx_rem(lane, 4), 4));
+    return ptx_add(ptx_mad(column_in(w, w->group), COLUMN_WEIGHTS, in_column), half * HALF_SLICE);
+}
+
+static ptx_val is_inside(const worker *w, unsigned half)
+{
+    return w->p->weights % COLUMN_WEIGHTS ? ptx_lt(input_index(w, half), w->p->weights)
+                                          : ptx_bool(w->e->k, 1);
+}
+
+static ptx_val vector_at(const worker *w, ptx_val vector, unsigned half)
+{
+    ptx_val index = input_index(w, half);
+    return ptx_offset(vector,
+                      w->p->weights % COLUMN_WEIGHTS ? ptx_min(index, w->p->weights - 4) : index);
+}
+
+static void poll(const worker *w, ptx_val group)
+{
+    const emitter *e = w->e;
+    ptx_val from = ptx_offset(ptxd_channel(e, w->p->phase->input),
+                              ptx_mad(column_in(w, group), COLUMN_WEIGHTS, ptx_mul(e->lane, 4)));
+    for (unsigned half = 0; half < 2; half++)
+        ptx_load_ordered(e->k, w->words[half], ptx_offset(from, half * COLUMN_WEIGHTS / 2),
+                         PTX_RELAXED);
+}
+
+static void await_input(const worker *w)
+{
+    const emitter *e = w->e;
+    ptx_var tries;
+    ptxd_begin_wait(e, &tries);
+    ptx_val stale[2];
+    for (unsigned half = 0; half < 2; half++) {
+        ptx_val four[4];
+        for (unsigned i = 0; i < 4; i++)
+            four[i] = ptxd_staleness(ptx_elem(w->words[half], i), e->epoch);
+        stale[half] = ptx_select(is_inside(w, half), fold(PTX_OR, four, 4), 0);
+    }
+    ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(ptx_or(stale[0], stale[1]), 0), ptx_not(w->is_busy))));
+    poll(w, w->group);
+    ptxd_end_wait(e, tries, GLOBAL_POLL);
+}
+
+static void read_input(const worker *w, ptx_val x[8])
+{
+    for (unsigned half = 0; half < 2; half++) {
+        ptx_val given = reads_parameter(w) ? ptx_load_v4(vector_at(w, w->e->input, half), 0) : NULL;
+        for (unsigned i = 0; i < 4; i++) {
+            ptx_val value = given ? ptx_cvt(PTX_F32, ptx_elem(given, i))
+                                  : ptxd_untagged(ptx_elem(w->words[half], i));
+            x[4 * half + i] = ptx_select(is_inside(w, half), value, 0);
+        }
+    }
+}
+
+/* Adds to a sum that the warp keeps in shared memory from group to group. */
+static void accumulate(const worker *w, ptx_val condition, ptx_val sum, ptx_val value)
+{
+    ptx_fn *k = w->e->k;
+    if (w->p->groups > 1) {
+        ptx_var before = ptx_var_from(k, ptx_f32(k, 0));
+        ptx_guard(k, ptx_and(condition, ptx_ne(w->group, 0)));
+        ptx_set(k, before, ptx_load(sum, 0));
+        value = ptx_add(value, before);
+    }
+    ptx_guard(k, condition);
+    ptx_store(k, sum, 0, value);
+}
+
+/* RMSNorm's scalar is applied to the results, so that no warp waits for another here. */
+static void prepare_input(worker *w)
+{
+    const emitter *e = w->e;
+    const phase *what = w->p->phase;
+    ptx_val weights[2] = {NULL, NULL}, x[8], squares = NULL;
+    for (unsigned half = 0; what->normalises && half < 2; half++)
+        weights[half] = ptx_load_vec(vector_at(w, e->tensors[what->norm], half), 0, 4, PTX_NC);
+    if (!reads_parameter(w))
+        await_input(w);
+    read_input(w, x);
+    for (unsigned i = 0; what->normalises && i < 8; i++) {
+        squares = scale_add(x[i], x[i], squares);
+        x[i] = ptx_mul(x[i], ptx_elem(weights[i / 4], i % 4));
+    }
+    w->x = ptxd_activations(x, e->lane);
+    if (squares)
+        accumulate(w, ptx_and(ptx_and(w->is_busy, ptx_eq(w->team, 0)), ptx_eq(e->lane, 0)),
+                   ptx_offset(shared_at(e, PTX_F32, e->plan->shared.squares), w->column),
+                   across_lanes(PTX_ADD, squares, WARP));
+}
+
+/* ---- The products ---- */
+
+static void multiply_unit(const worker *w, const stretch *s, ptx_val tile, ptx_val first_row)
+{
+    const emitter *e = w->e;
+    const unit_place place = ptxd_unit_place(e, s, tile, w->column);
+    unit u = ptxd_unit(ptxd_in_ring(e, place.start), place.rows, e->lane);
+    u.matrix_lane = e->lane;
+    if (place.weights)
+        u.last_piece = ptx_sub(ptx_div(ptxd_pitch_val(s->format, place.weights), PIECE_BYTES), 1);
+    ptxd_reach(e, place.start, place.end);
+
+    ptx_val row = ptx_mad(ptx_and(e->lane, 1), TILE_ROWS / 2, ptx_div(e->lane, 4));
+    ptx_val sums = ptx_offset(shared_at(e, PTX_F32, e->plan->shared.sums),
+                              ptx_mad(w->column, w->p->share_rows, ptx_add(first_row, row)));
+    accumulate(w, ptx_and(ptx_lt(u.t, 2), ptx_lt(row, place.rows)),
+               ptx_offset(sums, ptx_mul(tile, TILE_ROWS)), ptxd_product(s->format, &u, &w->x));
+}
+
+static void multiply_stretch(const worker *w, unsigned segment_index, const weight_format *format)
+{
+    ptx_fn *k = w->e->k;
+    const phase_plan *p = w->p;
+    const stretch s = ptxd_stretch(p, w->share, segment_index, format, w->group);
+    ptx_val first_row = ptx_u32(k, 0);
+    uint32_t tiles_before = 0;
+    for (unsigned i = 0; i < segment_index; i++) {
+        uint32_t rows = 0;
+        for (unsigned m = p->segments[i].first; m < p->segments[i + 1].first; m++) {
+            rows += p->rows[m];
+            first_row = ptx_add(first_row, w->share->stored[m]);
+        }
+        tiles_before += ceil_div(rows, TILE_ROWS);
+    }
+    ptx_val first_tile = ptx_rem(ptx_add(w->team, p->teams - tiles_before % p->teams), p->teams);
+    ptx_comment(k, "%s in %s",
+                ptx_tensor_name(p->phase->matrices[p->segments[segment_index].first]),
+                format->name);
+    PTX_FOR(k, tile, ptx_select(w->is_busy, first_tile, s.tiles), s.tiles, p->teams) {
+        ptx_nounroll(k);
+        multiply_unit(w, &s, tile, first_row);
+    }
+    ptx_set(k, w->e->cursor, ptx_add(w->e->cursor, s.bytes));
+}
+
+static bool is_used(const decode_spec *spec, ptx_tensor matrix, const weight_format *format)
+{
+    for (uint32_t layer = 0; layer < spec->shape.layers; layer++)
+        if (format_in(spec, layer, matrix) == format)
+            return true;
+    return false;
+}
+
+/* Has a branch for each format that the segment takes in some layer, but layer 0's comes last. */
+static void multiply_segment(const worker *w, unsigned segment_index)
+{
+    const emitter *e = w->e;
+    const ptx_tensor matrix = w->p->phase->matrices[w->p->segments[segment_index].first];
+    const weight_format *first = format_in(&e->plan->spec, 0, matrix), *format;
+    unsigned open = 0;
+    for (unsigned i = 0; (format = ptxd_format_at(i)); i++) {
+        if (format == first || !is_used(&e->plan->spec, matrix, format))
+            continue;
+        ptx_if(e->k, ptx_eq(ptx_and(e->formats, 15U << 4 * matrix), i << 4 * matrix));
+        multiply_stretch(w, segment_index, format);
+        ptx_else(e->k);
+        open++;
+    }
+    multiply_stretch(w, segment_index, first);
+    while (open--)
+        ptx_end(e->k);
+}
+
+static void multiply_share(emitter *e, const phase_plan *p, const share *s, ptx_val pass)
+{
+    ptx_fn *k = e->k;
+    worker w = {e,
+                p,
+                s,
+                ptx_rem(e->warp, p->width),
+                ptx_div(e->warp, p->width),
+                .words = {ptx_var_vec(k, PTX_U32, 4), ptx_var_vec(k, PTX_U32, 4)}};
+    if (!reads_parameter(&w))
+        poll(&w, ptx_u32(k, 0));
+    ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
+    w.is_busy = p->width * p->teams == e->plan->spec.tuning.warps ? ptx_bool(k, 1)
+                                                                  : ptx_lt(w.team, p->teams);
+    if (p->columns % p->width)
+        w.is_busy = ptx_and(w.is_busy, ptx_lt(ptx_mad(w.group, p->width, w.column), p->columns));
+    prepare_input(&w);
+    if (e->stamps) {
+        PTX_IF(k, ptx_eq(ptx_or(pass, w.group), 0)) {
+            ptxd_stamp(e, 0);
+        }
+    }
+    if (p->groups > 1 && !reads_parameter(&w))
+        poll(&w, ptx_add(w.group, 1));
+    for (unsigned i = 0; i < p->segment_count; i++)
+        multiply_segment(&w, i);
+    ptxd_end_repeat(k, p->groups);
+    ptxd_reach(e, ptx_get(e->cursor), ptx_get(e->cursor));
+}
+
+void ptxd_emit_matrices(emitter *e, const phase_plan *p)
+{
+    ptx_val pass;
+    ptxd_repeat(e->k, p->passes, ptxd_passes(e, p), &pass);
+    const share s = ptxd_share(e, p, pass);
+    const output o = ptxd_output(e, p, &s);
+    multiply_share(e, p, &s, pass);
+    ptxd_sync_consumers(e);
+    ptxd_stamp(e, 1);
+    PTX_IF(e->k, o.is_there) {
+        ptxd_finish_output(e, p, &o);
+    }
+    ptxd_sync_consumers(e);
+    ptxd_end_repeat(e->k, p->passes);
+}

@@ -1,0 +1,178 @@
+#include "product.h"
+
+/* The largest value whose coarse byte still fits once the fine one is signed. It fits an f16 too.
+ */
+static const double full_scale = 127 * 256;
+/* Added to a float, this leaves its rounded value, plus 128, in the low bits. */
+static const double rounding_bias = 0x1.8p23 + 128;
+static const uint32_t rounding_bias_bits = 0x4b400080;
+
+/* The bits of the largest magnitude, and at least those of 2^-100. As integers, NaN is largest, and
+ * so reaches the result. */
+static ptx_val largest_bits(const ptx_val x[8])
+{
+    ptx_val bits[8];
+    for (int i = 0; i < 8; i++)
+        bits[i] = ptx_and(ptx_bitcast(PTX_U32, x[i]), 0x7fffffff);
+    return ptx_max(fold(PTX_MAX, bits, 8), 27 << 23);
+}
+
+/* A lane has both planes of slice g. B's column g wants one plane, of that slice and of its
+ * neighbour: even columns the coarse plane and odd columns the fine one. */
+static void trade_planes(ptx_val coarse, ptx_val fine, ptx_val lane, ptx_val *even, ptx_val *odd)
+{
+    ptx_val has_odd = ptx_ne(ptx_and(lane, 4), 0);
+    ptx_val traded = ptx_shfl_xor(ptx_select(has_odd, coarse, fine), 4);
+    *even = ptx_select(has_odd, traded, coarse);
+    *odd = ptx_select(has_odd, fine, traded);
+}
+
+/* 16-bit integers, with a step for each slice. */
+static void quantise(activations *out, const ptx_val x[8], ptx_val lane)
+{
+    ptx_val top = ptx_bitcast(PTX_F32, across_lanes(PTX_MAX, largest_bits(x), 4));
+    ptx_val steps = ptx_mul(ptx_fast_rcp(top), full_scale), step = ptx_mul(top, 1 / full_scale);
+    ptx_val q[8];
+    for (int i = 0; i < 8; i++)
+        q[i] = ptx_bitcast(PTX_U32, ptx_fma(x[i], steps, rounding_bias));
+
+    for (size_t half = 0; half < 2; half++) {
+        const ptx_val *four = q + 4 * half;
+        ptx_val low = ptx_prmt(four[0], four[1], 0x5140), high = ptx_prmt(four[2], four[3], 0x5140);
+        ptx_val planes[2];
+        trade_planes(ptx_prmt(low, high, 0x7632), ptx_xor(ptx_prmt(low, high, 0x5410), 0x80808080),
+                     lane, &planes[0], &planes[1]);
+        for (unsigned slice = 0; slice < SLICES; slice++)
+            out->bytes[slice][half] =
+                ptx_select(ptx_eq(ptx_shr(lane, 3), slice / 2), planes[slice % 2], 0);
+    }
+
+    ptx_val total = across_lanes(PTX_ADD, ptx_sub(fold(PTX_ADD, q, 8), 8 * rounding_bias_bits), 4);
+    ptx_val sum = ptx_mul(ptx_cvt(PTX_F32, ptx_bitcast(PTX_S32, total)), step);
+    for (int odd = 0; odd < 2; odd++) {
+        ptx_val holder = ptx_mad(out->t, 8, 4 * odd);
+        out->step[odd][0] = ptx_shfl(step, holder);
+        for (int i = 1; i < CODE_SHIFTS; i++)
+            out->step[odd][i] = ptx_mul(out->step[odd][0], 1.0 / (1 << 2 * i));
+        out->sum[odd] = ptx_shfl(sum, holder);
+    }
+}
+
+/* Two 16-bit floats for each value, with one step for the column. */
+static void split_into_terms(activations *out, const ptx_val x[8], ptx_val lane)
+{
+    ptx_val top = ptx_bitcast(PTX_F32, ptx_redux(PTX_MAX, largest_bits(x)));
+    ptx_val steps = ptx_mul(ptx_fast_rcp(top), full_scale);
+    out->term_step = ptx_mul(top, 1 / full_scale);
+    for (int bf16 = 0; bf16 < 2; bf16++) {
+        const ptx_type pair = bf16 ? PTX_BF16X2 : PTX_F16X2;
+        for (int i = 0; i < 8; i += 2) {
+            ptx_val a = ptx_mul(x[i], steps), b = ptx_mul(x[i + 1], steps);
+            ptx_val coarse = ptx_pack(pair, a, b);
+            ptx_val fine = ptx_pack(pair, ptx_sub(a, ptx_half(PTX_F32, coarse, 0)),
+                                    ptx_sub(b, ptx_half(PTX_F32, coarse, 1)));
+            trade_planes(ptx_bitcast(PTX_U32, coarse), ptx_bitcast(PTX_U32, fine), lane,
+                         &out->terms[bf16][0][i / 4][i / 2 % 2],
+                         &out->terms[bf16][1][i / 4][i / 2 % 2]);
+        }
+    }
+}
+
+activations ptxd_activations(const ptx_val x[8], ptx_val lane)
+{
+    activations out = {.t = ptx_and(lane, 3)};
+    quantise(&out, x, lane);
+    split_into_terms(&out, x, lane);
+    return out;
+}
+
+/* The exact sums of the even or the odd slices: of one half where halves have scales of their own,
+ * else of both. */
+static ptx_val integer_sums(const weight_format *format, ptx_val codes[SLICES][4],
+                            const activations *x, unsigned odd, size_t half)
+{
+    static const char *const mma[2][2] = {{"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32",
+                                           "mma.sync.aligned.m16n8k16.row.col.s32.u8.s8.s32"},
+                                          {"mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32",
+                                           "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32"}};
+    const size_t halves = format->half_scales ? 1 : 2;
+    ptx_fn *k = ptx_fn_of(x->t);
+    ptx_val zero = ptx_s32(k, 0), sums = ptx_vec(zero, zero, zero, zero);
+    for (unsigned slice = odd; slice < SLICES; slice += 2)
+        sums = PTX_EVAL_VEC(k, PTX_S32, 4, mma[format->kind == SIGNED_CODES][format->half_scales],
+                            ptx_vec_of(codes[slice] + 2 * half, 2 * halves),
+                            ptx_vec_of(x->bytes[slice] + half, halves), sums);
+    return sums;
+}
+
+static void multiply_codes(const weight_format *format, const unit *u, const activations *x,
+                           ptx_val shares[2])
+{
+    const unsigned halves = format->half_scales ? 2 : 1;
+    ptx_val codes[SLICES][4], sums[2][2];
+    format->codes(u, codes);
+    for (unsigned odd = 0; odd < 2; odd++)
+        for (unsigned half = 0; half < halves; half++)
+            sums[odd][half] = integer_sums(format, codes, x, odd, half);
+
+    for (int side = 0; side < 2; side++) {
+        slice_scales s = {0};
+        format->scales(u, side, &s);
+        ptx_val scaled = NULL, offsets = NULL;
+        for (unsigned odd = 0; odd < 2; odd++) {
+            ptx_val slice = NULL;
+            for (unsigned half = 0; half < halves; half++) {
+                ptx_val planes = sums[odd][half];
+                ptx_val sum =
+                    ptx_mad(ptx_elem(planes, 2 * side), 256, ptx_elem(planes, 2 * side + 1));
+                slice = scale_add(ptx_cvt(PTX_F32, sum), s.scale[odd][half], slice);
+            }
+            scaled = scale_add(slice, x->step[odd][format->code_shift[odd] / 2], scaled);
+            if (s.offset[odd])
+                offsets = scale_add(s.offset[odd], x->sum[odd], offsets);
+        }
+        shares[side] =
+            scale_add(scaled, s.outer, offsets ? scale_add(offsets, s.outer_offset, NULL) : NULL);
+    }
+}
+
+/* B is not zeroed here, which would take 32 registers. Each pair of slices has sums of its own
+ * instead, of which a lane keeps those that are right in its columns. */
+static void multiply_terms(const weight_format *format, const unit *u, const activations *x,
+                           ptx_val shares[2])
+{
+    const bool bf16 = format->kind == BF16_TERMS;
+    const char *mma = bf16 ? "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+                           : "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32";
+    ptx_fn *k = ptx_fn_of(x->t);
+    ptx_val zero = ptx_f32(k, 0);
+    shares[0] = shares[1] = zero;
+    for (unsigned pair = 0; pair < SLICES / 2; pair++) {
+        ptx_val sums = ptx_vec(zero, zero, zero, zero);
+        for (unsigned half = 0; half < 4; half++) {
+            ptx_val upper[2][2], lower[2][2];
+            int count = format->terms(u, 0, 4 * pair + half, upper);
+            format->terms(u, 1, 4 * pair + half, lower);
+            for (int i = 0; i < count; i++)
+                sums = PTX_EVAL_VEC(k, PTX_F32, 4, mma,
+                                    ptx_vec(upper[i][0], lower[i][0], upper[i][1], lower[i][1]),
+                                    ptx_vec_of(x->terms[bf16][half / 2][half % 2], 2), sums);
+        }
+        for (unsigned side = 0; side < 2; side++)
+            shares[side] = ptx_select(
+                ptx_eq(x->t, pair), ptx_add(ptx_elem(sums, 2 * side), ptx_elem(sums, 2 * side + 1)),
+                shares[side]);
+    }
+    for (int side = 0; side < 2; side++)
+        shares[side] = ptx_mul(shares[side], x->term_step);
+}
+
+ptx_val ptxd_product(const weight_format *format, const unit *u, const activations *x)
+{
+    ptx_val shares[2];
+    (format->terms ? multiply_terms : multiply_codes)(format, u, x, shares);
+    ptx_val odd = ptx_ne(ptx_and(x->t, 1), 0);
+    ptx_val pair = ptx_add(ptx_select(odd, shares[1], shares[0]),
+                           ptx_shfl_xor(ptx_select(odd, shares[0], shares[1]), 1));
+    return ptx_add(pair, ptx_shfl_xor(pair, 2));
+}

@@ -1,0 +1,117 @@
+/* Where weights lie on a block's tape: in the order of use, which is
+ * [layer][phase][pass][group][segment][tile][column]. walk.c goes through it on the device. */
+#include "plan.h"
+
+/* What to record of a pass. */
+typedef struct survey {
+    unsigned segment;
+    uint32_t *units;
+} survey;
+
+static uint32_t rows_in(const phase_plan *p, unsigned first, unsigned end)
+{
+    uint32_t rows = 0;
+    for (unsigned i = first; i < end; i++)
+        rows += p->rows[i];
+    return rows;
+}
+
+static uint32_t segment_rows(const phase_plan *p, unsigned s)
+{
+    return rows_in(p, p->segments[s].first, p->segments[s].first + p->segments[s].count);
+}
+
+/* One tile of the columns from `first` to `end`. */
+static uint32_t tile_bytes(const phase_plan *p, const weight_format *format, uint32_t rows,
+                           uint32_t first, uint32_t end)
+{
+    const uint32_t last_weights = least(COLUMN_WEIGHTS, p->weights - (end - 1) * COLUMN_WEIGHTS);
+    return (end - first - 1) * unit_bytes(rows, ptxd_pitch(format, COLUMN_WEIGHTS)) +
+           unit_bytes(rows, ptxd_pitch(format, last_weights));
+}
+
+/* `stand_in` has the place of the phase's one matrix, unless it is NULL. */
+static uint32_t pass_bytes(const decode_plan *plan, const phase_plan *p, uint32_t layer,
+                           const weight_format *stand_in, survey wanted)
+{
+    uint32_t at = 0;
+    for (uint32_t first = 0; first < p->columns; first += p->width) {
+        const uint32_t end = least(first + p->width, p->columns);
+        for (unsigned s = 0; s < p->segment_count; s++) {
+            const weight_format *format =
+                stand_in ? stand_in
+                         : format_in(&plan->spec, layer, p->phase->matrices[p->segments[s].first]);
+            const uint32_t rows = segment_rows(p, s),
+                           whole = tile_bytes(p, format, TILE_ROWS, first, end);
+            for (uint32_t tile = 0; wanted.units && s == wanted.segment && tile * TILE_ROWS < rows;
+                 tile++) {
+                const uint32_t bytes = unit_bytes(least(TILE_ROWS, rows - tile * TILE_ROWS),
+                                                  ptxd_pitch(format, COLUMN_WEIGHTS));
+                for (uint32_t column = first; column < end; column++)
+                    wanted.units[tile * p->columns + column] =
+                        at + tile * whole + (column - first) * bytes;
+            }
+            at += rows / TILE_ROWS * whole + tile_bytes(p, format, rows % TILE_ROWS, first, end);
+        }
+    }
+    return at;
+}
+
+static uint64_t phases_bytes(const decode_plan *plan, uint32_t layer, unsigned end)
+{
+    uint64_t bytes = 0;
+    for (const phase_plan *p = plan->phases; p < plan->phases + end; p++)
+        bytes += (uint64_t)p->passes * pass_bytes(plan, p, layer, NULL, (survey){0});
+    return bytes;
+}
+
+uint64_t ptxd_layer_bytes(const decode_plan *plan, uint32_t layer)
+{
+    return phases_bytes(plan, layer, plan->phase_count);
+}
+
+uint64_t ptxd_output_bytes(const decode_plan *plan, ptx_tensor matrix)
+{
+    return (uint64_t)plan->logits.passes *
+           pass_bytes(plan, &plan->logits, 0, format_in(&plan->spec, 0, matrix), (survey){0});
+}
+
+/* The phase that reads a layer's matrix, and the matrix's place in it. */
+static unsigned find_matrix(const decode_plan *plan, ptx_tensor matrix, unsigned *place)
+{
+    for (unsigned i = 0; i < plan->phase_count; i++)
+        for (*place = 0; *place < plan->phases[i].phase->matrix_count; ++*place)
+            if (plan->phases[i].phase->matrices[*place] == matrix)
+                return i;
+    return 0;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the survey writes through it */
+placement ptxd_place(const decode_plan *plan, ptx_tensor matrix, uint32_t layer, uint32_t *units)
+{
+    const weight_format *format = format_in(&plan->spec, layer, matrix);
+    const phase_plan *p = &plan->logits;
+    uint64_t start = matrix == PTX_TENSOR_EMBEDDING ? plan->embedding_at : plan->layers_bytes;
+    unsigned place = 0, s = 0;
+    if (ptx_tensor_in_layer(matrix)) {
+        const unsigned index = find_matrix(plan, matrix, &place);
+        p = &plan->phases[index];
+        start = phases_bytes(plan, layer, index);
+        for (uint32_t before = 0; before < layer; before++)
+            start += ptxd_layer_bytes(plan, before);
+    }
+    while (place >= p->segments[s].first + p->segments[s].count)
+        s++;
+    return (placement){
+        .format = format,
+        .start = (uint32_t)start,
+        .pass_bytes =
+            pass_bytes(plan, p, layer, p == &plan->logits ? format : NULL, (survey){s, units}),
+        .shares = p->shares,
+        .passes = p->passes,
+        .first_row = rows_in(p, p->segments[s].first, place),
+        .segment_rows = segment_rows(p, s),
+        .columns = p->columns,
+        .unit_count = ceil_div(segment_rows(p, s), TILE_ROWS) * p->columns,
+    };
+}

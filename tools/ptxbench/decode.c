@@ -1,0 +1,348 @@
+/* ptxbench decode: the rate of tokens through the megakernel, one sequence at a time. */
+#include <ptxgen/generate.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/common/file.h"
+#include "tools/common/memory.h"
+#include "tools/common/progress.h"
+#include "tools/models/planted_cache.h"
+#include "tools/models/random_model.h"
+#include "tools/ptxbench/bench.h"
+#include "tools/ptxbench/decode_trace.h"
+
+enum { MOST_DEPTHS = 16, CHECKED_TOKENS = 2, NOTE_BYTES = 256, MOST_POSITIONS = 1 << 24 };
+
+/* A context to measure at. Its past and its right logits are made once, for all tunings. */
+typedef struct depth {
+    uint32_t positions;
+    reference_options past;
+    float *expected;
+} depth;
+
+typedef struct decode_bench {
+    bench_context bench;
+    const char *path, *depth_list, *tuning_list, *trace_path;
+    uint64_t tokens, runs, shared_bytes, blocks;
+    double peer;
+    bool portable, unchecked, fed_only;
+
+    ptx_gguf *file;
+    depth depths[MOST_DEPTHS];
+    size_t depth_count;
+    unsigned traces_written;
+
+    /* Of the tuning and the depth in hand. */
+    const char *tuning;
+    depth *depth;
+    ptx_model *model;
+    const ptx_model_info *info;
+    ptx_sequence *sequence;
+    ptx_generator *generator;
+    ptx_sampling sampling;
+} decode_bench;
+
+static uint32_t token_at(const decode_bench *d, uint64_t index)
+{
+    return (uint32_t)((index * 7919 + 13) % d->info->shape->vocab);
+}
+
+static int read_depths(decode_bench *d)
+{
+    for (const char *at = d->depth_list; at; d->depth_count++) {
+        char word[32];
+        size_t length = strcspn(at, ",;");
+        uint64_t positions;
+        (void)snprintf(word, sizeof word, "%.*s", (int)length, at);
+        if (!cli_read_count(word, &positions) || positions > MOST_POSITIONS ||
+            d->depth_count == MOST_DEPTHS)
+            return cli_bad_usage("--depth takes up to %d numbers from 0 to %d, not '%s'",
+                                 MOST_DEPTHS, MOST_POSITIONS, d->depth_list);
+        d->depths[d->depth_count].positions = (uint32_t)positions;
+        at = at[length] ? at + length + 1 : NULL;
+    }
+    return CLI_OK;
+}
+
+static void unload(decode_bench *d)
+{
+    ptx_generator_free(d->generator);
+    ptx_sequence_free(d->sequence);
+    ptx_model_free(d->model);
+    d->generator = NULL;
+    d->sequence = NULL;
+    d->model = NULL;
+}
+
+static int load(decode_bench *d, bool traced)
+{
+    progress_bar bar = progress_start("loading");
+    ptx_model_options options;
+    ptx_model_options_init(&options);
+    options.progress = progress_show;
+    options.progress_user = &bar;
+    options.portable = d->portable;
+    options.shared_bytes = (uint32_t)d->shared_bytes;
+    options.blocks = (uint32_t)d->blocks;
+    options.tuning = d->tuning;
+    options.trace = traced;
+    ptx_status status = ptx_model_load(d->bench.device, d->path, &options, &d->model);
+    progress_end(&bar);
+    CLI_TRY(status);
+    d->info = ptx_model_get_info(d->model);
+
+    ptx_sequence_options sequence;
+    ptx_sequence_options_init(&sequence);
+    for (size_t i = 0; i < d->depth_count; i++)
+        if (d->depths[i].positions > sequence.context)
+            sequence.context = d->depths[i].positions;
+    sequence.context += d->tokens + CHECKED_TOKENS;
+    CLI_TRY(ptx_sequence_new(d->model, &sequence, &d->sequence));
+    return CLI_OK;
+}
+
+static int go_to_depth(decode_bench *d, depth *next)
+{
+    d->depth = next;
+    if (!next->past.planted_keys)
+        next->past = planted_cache_new(d->info->shape, next->positions);
+    CLI_TRY(planted_cache_upload(&next->past, d->sequence));
+    return CLI_OK;
+}
+
+/* Reports a figure of the depth and tuning in hand, which its note names. */
+static void report(const decode_bench *d, bench_figure figure)
+{
+    char note[NOTE_BYTES] = "";
+    if (d->depth && d->depth->positions)
+        (void)snprintf(note, sizeof note, "depth %" PRIu32, d->depth->positions);
+    if (d->tuning)
+        (void)snprintf(note + strlen(note), sizeof note - strlen(note), "%s%s", *note ? ", " : "",
+                       d->tuning);
+    figure.note = *note ? note : NULL;
+    bench_report(&d->bench, &figure);
+}
+
+static void compute_expected(decode_bench *d)
+{
+    uint32_t tokens[CHECKED_TOKENS];
+    for (int i = 0; i < CHECKED_TOKENS; i++)
+        tokens[i] = token_at(d, i);
+    d->depth->expected = memory_zeroed(d->info->shape->vocab, CHECKED_TOKENS * sizeof(float));
+    reference *r = reference_new(d->file, &d->depth->past);
+    reference_feed(r, tokens, CHECKED_TOKENS, d->depth->expected);
+    reference_free(r);
+}
+
+static int check(decode_bench *d)
+{
+    size_t vocab = d->info->shape->vocab;
+    double worst = 0;
+    if (!d->depth->expected)
+        compute_expected(d);
+    for (size_t i = 0; i < CHECKED_TOKENS; i++) {
+        const float *logits;
+        CLI_TRY(ptx_decode(d->sequence, token_at(d, i), &logits));
+        double error = reference_error(logits, d->depth->expected + i * vocab, vocab);
+        worst = error > worst ? error : worst;
+    }
+    report(d, (bench_figure){"logit_error", worst, .unit = "relative"});
+    if (worst > REFERENCE_TOLERANCE)
+        return cli_fail("the logits are off by %.2g from the float64 reference; the bound is %g",
+                        worst, REFERENCE_TOLERANCE);
+    return CLI_OK;
+}
+
+static ptx_status feed_tokens(void *user)
+{
+    decode_bench *d = user;
+    const float *logits;
+    ptx_status status = ptx_sequence_seek(d->sequence, NULL, d->depth->positions);
+    for (uint64_t i = 0; i < d->tokens && status == PTX_OK; i++)
+        status = ptx_decode(d->sequence, token_at(d, i), &logits);
+    return status;
+}
+
+static ptx_status generate_tokens(void *user)
+{
+    decode_bench *d = user;
+    uint32_t first = token_at(d, 0);
+    ptx_generation generation;
+    ptx_generation_init(&generation);
+    generation.prompt = &first;
+    generation.prompt_count = 1;
+    generation.max_tokens = d->tokens;
+    generation.sampling = &d->sampling;
+    ptx_status status = ptx_sequence_seek(d->sequence, NULL, d->depth->positions);
+    return status == PTX_OK ? ptx_generate(d->generator, NULL, &generation, NULL) : status;
+}
+
+static int time_tokens(decode_bench *d, const char *name, bench_work work, double peer)
+{
+    timing_summary seconds;
+    CLI_PASS(bench_time_host(work, d, (int)d->runs, 1, &seconds));
+    double tokens = (double)d->tokens, mean_context = d->depth->positions + (tokens + 1) / 2;
+    double bytes = (double)d->info->token_bytes + mean_context * (double)d->info->position_bytes;
+    report(d, (bench_figure){name, tokens / seconds.median, "tok/s", seconds.spread, peer,
+                             .floor = d->bench.read_rate / bytes});
+    return CLI_OK;
+}
+
+static int time_generation(decode_bench *d)
+{
+    if (!d->generator)
+        CLI_TRY(ptx_generator_new(d->sequence, &d->generator));
+    ptx_sampling_init(&d->sampling);
+    CLI_PASS(time_tokens(d, "generate_greedy", generate_tokens, 0));
+    d->sampling.temperature = 0.8;
+    d->sampling.top_k = 40;
+    d->sampling.top_p = 0.95;
+    return time_tokens(d, "generate_sampled", generate_tokens, 0);
+}
+
+static int load_and_report(decode_bench *d)
+{
+    double start = timing_now();
+    const float *logits;
+    CLI_PASS(load(d, false));
+    CLI_TRY(ptx_decode(d->sequence, token_at(d, 0), &logits));
+    double seconds = timing_now() - start;
+    cli_note("%" PRIu32 " blocks of %" PRIu32 " threads, %" PRIu32 " bytes of shared memory",
+             d->info->blocks, d->info->threads, d->info->shared_bytes);
+    const ptx_sequence_info *sequence = ptx_sequence_get_info(d->sequence);
+    uint64_t bytes = d->info->memory_bytes + sequence->memory_bytes -
+                     sequence->context * d->info->position_bytes;
+    d->depth = NULL;
+    report(d, (bench_figure){"load", seconds, .unit = "s"});
+    report(d, (bench_figure){"memory", (double)bytes / (double)ptx_gguf_file_bytes(d->file),
+                             .unit = "x file"});
+    return CLI_OK;
+}
+
+static int measure(decode_bench *d)
+{
+    CLI_PASS(load_and_report(d));
+    for (size_t i = 0; i < d->depth_count; i++) {
+        CLI_PASS(go_to_depth(d, &d->depths[i]));
+        if (!d->unchecked)
+            CLI_PASS(check(d));
+        CLI_PASS(time_tokens(d, "decode", feed_tokens, d->peer));
+        if (!d->fed_only)
+            CLI_PASS(time_generation(d));
+    }
+    return CLI_OK;
+}
+
+/* Tracing has a kernel of its own, so that the figures are those of the plain one. */
+static int trace(decode_bench *d)
+{
+    CLI_PASS(load(d, true));
+    for (size_t i = 0; i < d->depth_count; i++) {
+        char path[FILE_PATH_BYTES];
+        if (d->traces_written++)
+            (void)snprintf(path, sizeof path, "%s.%u", d->trace_path, d->traces_written);
+        else
+            (void)snprintf(path, sizeof path, "%s", d->trace_path);
+        CLI_PASS(go_to_depth(d, &d->depths[i]));
+        CLI_TRY(feed_tokens(d));
+        cli_note("%s: the last token after depth %" PRIu32, path, d->depth->positions);
+        CLI_PASS(decode_trace_write(d->sequence, path));
+    }
+    return CLI_OK;
+}
+
+/* A tuning that fails does not keep the others from being tried. */
+static int run_tunings(decode_bench *d)
+{
+    int worst = CLI_OK;
+    for (const char *at = d->tuning_list; at;) {
+        byte_buffer tuning = {0};
+        buffer_append(&tuning, at, strcspn(at, ";"));
+        d->tuning = tuning.length ? tuning.bytes : NULL;
+        int code = measure(d);
+        unload(d);
+        if (code == CLI_OK && d->trace_path)
+            code = trace(d);
+        unload(d);
+        worst = code == CLI_OK ? worst : code;
+        at = at[tuning.length] ? at + tuning.length + 1 : NULL;
+        free(tuning.bytes);
+    }
+    return worst;
+}
+
+static int run(decode_bench *d)
+{
+    CLI_TRY(ptx_gguf_open(d->path, &d->file));
+    CLI_PASS(bench_open(&d->bench));
+    if (!d->tokens)
+        d->tokens = d->bench.simulated ? 2 : 128;
+    if (!d->runs)
+        d->runs = d->bench.simulated ? 3 : 5;
+    CLI_PASS(bench_read_rate(&d->bench));
+    return run_tunings(d);
+}
+
+static int run_on_random_model(decode_bench *d)
+{
+    static char path[FILE_PATH_BYTES];
+    random_model model = random_model_default();
+    CLI_PASS(file_temporary(path));
+    d->path = path;
+    cli_note("no model was given, so this is a random one of %" PRIu32 " layers, %" PRIu32 " wide",
+             model.layers, model.hidden);
+    int code = random_model_save(&model, path);
+    if (code == CLI_OK)
+        code = run(d);
+    (void)remove(path);
+    return code;
+}
+
+static const char about[] =
+    "Loads a model, checks its logits against a float64 reference, and times it. 'decode' is the\n"
+    "rate with each token fed by the host and its logits awaited; 'generate_*' are the rates with\n"
+    "tokens chosen on the device. The floor is the card's read rate over the bytes of weights and\n"
+    "cache that a token needs. With no file, it makes a small random model.";
+
+int bench_decode(int argc, char **argv)
+{
+    decode_bench d = {.depth_list = "0", .tuning_list = ""};
+    const cli_option options[] = {
+        {"--depth", "N[,N...]", "start after N positions of random cache", .text = &d.depth_list},
+        {"--tokens", "N", "tokens in a run (default 128; 2 on sim)", .count = &d.tokens, .least = 1,
+         .most = MOST_POSITIONS},
+        {"--runs", "N", "timed runs (default 5; 3 on sim)", .count = &d.runs, .least = 1,
+         .most = 1000},
+        {"--trace", "FILE", "write each block's time in each phase as a Chrome trace",
+         .text = &d.trace_path},
+        {"--peer", "TOK/S", "another engine's rate, to set beside ours", .real = &d.peer},
+        {"--no-check", NULL, "skip the reference, which is slow", .flag = &d.unchecked},
+        {"--no-generate", NULL, "skip the generate_* figures", .flag = &d.fed_only},
+        {"--portable", NULL, "leave Hopper's instructions out", .flag = &d.portable},
+        {"--shared", "BYTES", "the most shared memory for a block", .count = &d.shared_bytes,
+         .most = UINT32_MAX},
+        {"--blocks", "N", "the size of the grid", .count = &d.blocks, .most = UINT32_MAX},
+        {"--tuning", "K=V,K=V[;...]", "the kernel's tuning; each set between ';' is timed in turn",
+         .text = &d.tuning_list},
+        {0},
+    };
+    cli_command command = {"ptxbench decode", "[MODEL.gguf] [options]", about, options,
+                           .most_operands = 1};
+    cli_operands operands;
+    int code = bench_parse(&d.bench, &command, argc, argv, &operands);
+    if (code != CLI_GO_ON)
+        return code;
+    CLI_PASS(read_depths(&d));
+    d.path = operands.count ? operands.words[0] : NULL;
+    code = d.path ? run(&d) : run_on_random_model(&d);
+    for (size_t i = 0; i < d.depth_count; i++) {
+        planted_cache_free(&d.depths[i].past);
+        free(d.depths[i].expected);
+    }
+    ptx_gguf_close(d.file);
+    bench_close(&d.bench);
+    return code;
+}

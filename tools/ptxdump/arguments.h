@@ -1,0 +1,26 @@
+/* The ARGs of ptxdump run: scalars, structs, and buffers that come from files and go to them. */
+#ifndef PTXGEN_TOOLS_PTXDUMP_ARGUMENTS_H
+#define PTXGEN_TOOLS_PTXDUMP_ARGUMENTS_H
+
+#include <ptxgen/device.h>
+#include <ptxgen/ir.h>
+
+typedef struct buffer {
+    char *path; /* NULL unless it is written back */
+    ptx_devptr address;
+    size_t bytes;
+} buffer;
+
+typedef struct arguments {
+    ptx_device *device;
+    unsigned char *bytes; /* as the launch takes them */
+    buffer *buffers;      /* one for each parameter */
+    size_t count;
+} arguments;
+
+/* Each returns an exit code. */
+int arguments_read(arguments *a, const ptx_ir_function *kernel, char **words, size_t count);
+int arguments_write_back(const arguments *a);
+void arguments_free(arguments *a);
+
+#endif

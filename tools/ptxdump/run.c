@@ -1,0 +1,137 @@
+/* ptxdump run: one launch of a kernel, on files. */
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/common/open_device.h"
+#include "tools/ptxdump/arguments.h"
+#include "tools/ptxdump/source.h"
+
+typedef struct runner {
+    source source;
+    const char *device_name, *entry_name, *grid, *block, *cluster;
+    uint64_t shared_bytes, seed;
+    bool has_shared, is_cooperative, skips_checks;
+    ptx_device *device;
+    ptx_program *program;
+    arguments arguments;
+} runner;
+
+static int read_dimensions(const char *option, const char *text, uint32_t sizes[3])
+{
+    const char *at = text;
+    for (int axis = 0; text && axis < 3; axis++) {
+        char word[32];
+        const size_t length = strcspn(at, ",");
+        uint64_t size = 1;
+        (void)snprintf(word, sizeof word, "%.*s", (int)length, at);
+        const bool is_given = !axis || *at;
+        at += length + (at[length] && at[length + 1]);
+        if ((is_given && !cli_read_count(word, &size)) || !size || size > UINT32_MAX ||
+            (axis == 2 && *at))
+            return cli_bad_usage("%s takes X, X,Y or X,Y,Z, each at least 1, not '%s'", option,
+                                 text);
+        sizes[axis] = (uint32_t)size;
+    }
+    return CLI_OK;
+}
+
+static int shape_launch(const runner *r, const ptx_ir_function *kernel, ptx_launch *launch)
+{
+    ptx_shape shape;
+    ptx_shape_init(&shape);
+    if (!ptx_get_shape(r->source.kernel, &shape) && kernel->reqntid[0])
+        memcpy(shape.block, kernel->reqntid, sizeof shape.block);
+    if (shape.blocks_per_sm)
+        shape.grid[0] = shape.blocks_per_sm * ptx_device_get_info(r->device)->sm_count;
+    ptx_launch_init(launch);
+    memcpy(launch->grid, shape.grid, sizeof shape.grid);
+    memcpy(launch->block, shape.block, sizeof shape.block);
+    memcpy(launch->cluster, shape.cluster, sizeof shape.cluster);
+    launch->shared_bytes = r->has_shared ? (uint32_t)r->shared_bytes : shape.shared_bytes;
+    launch->cooperative = shape.cooperative || r->is_cooperative;
+    CLI_PASS(read_dimensions("--grid", r->grid, launch->grid));
+    CLI_PASS(read_dimensions("--block", r->block, launch->block));
+    return read_dimensions("--cluster", r->cluster, launch->cluster);
+}
+
+static void print_output(void *user, const char *text)
+{
+    (void)user;
+    (void)fputs(text, stdout);
+}
+
+static int open_device(runner *r)
+{
+    ptx_device_options options;
+    ptx_device_options_init(&options);
+    options.print = print_output;
+    options.sim_seed = r->seed;
+    options.sim_checks = r->skips_checks ? 0 : PTX_SIM_CHECK_ALL;
+    return cli_open_device_with(r->device_name, &options, &r->device);
+}
+
+static int run(runner *r, const cli_operands *operands)
+{
+    const ptx_ir_function *kernel;
+    ptx_entry *entry;
+    ptx_launch launch;
+    CLI_PASS(open_device(r));
+    /* Built text is for the device at hand, and names its C lines in the simulator's reports. */
+    if (operands->before_dashes && ptx_catalogue_find(operands->words[0])) {
+        r->source.target =
+            r->source.target ? r->source.target : ptx_device_get_info(r->device)->target;
+        r->source.line_info |= ptx_device_get_info(r->device)->simulated;
+    }
+    CLI_PASS(source_open(&r->source, operands->words, operands->before_dashes));
+    CLI_PASS(source_entry(&r->source, r->entry_name, &kernel));
+    CLI_PASS(shape_launch(r, kernel, &launch));
+    r->arguments.device = r->device;
+    CLI_PASS(arguments_read(&r->arguments, kernel, operands->words + operands->before_dashes,
+                            (size_t)(operands->count - operands->before_dashes)));
+    CLI_TRY(ptx_program_load_entry(r->device, r->source.text, kernel->name, &r->program, &entry));
+    CLI_TRY(ptx_launch_kernel(ptx_device_stream(r->device), entry, &launch, r->arguments.bytes,
+                              kernel->param_size));
+    CLI_TRY(ptx_device_sync(r->device));
+    return arguments_write_back(&r->arguments);
+}
+
+static const char about[] =
+    "Launches a kernel once. There is an ARG for each of its parameters:\n"
+    "  u32:7, f32:0.5    a scalar of any type\n"
+    "  in:FILE           a pointer to the file's bytes\n"
+    "  inout:FILE        the same, written back afterwards\n"
+    "  out:FILE:BYTES    a pointer to zeros, written to the file afterwards\n"
+    "  bytes:FILE        a struct, by value\n"
+    "A KERNEL brings its launch shape, and a file its .reqntid; the options override them.";
+
+int dump_run(int argc, char **argv)
+{
+    runner r = {0};
+    const cli_option options[] = {
+        {"--entry", "NAME", "the kernel, if there are several", .text = &r.entry_name},
+        {"--grid", "X,Y,Z", "blocks", .text = &r.grid},
+        {"--block", "X,Y,Z", "threads in a block", .text = &r.block},
+        {"--cluster", "X,Y,Z", "blocks in a cluster", .text = &r.cluster},
+        {"--shared", "BYTES", "dynamic shared memory", .count = &r.shared_bytes, .most = UINT32_MAX,
+         .given = &r.has_shared},
+        {"--cooperative", NULL, "make all blocks resident at once", .flag = &r.is_cooperative},
+        CLI_DEVICE_OPTION(&r.device_name),
+        {"--seed", "N", "on sim: other than 0, it varies the order of warps and blocks",
+         .count = &r.seed},
+        {"--no-checks", NULL, "on sim: do not look for races, which is quicker",
+         .flag = &r.skips_checks},
+        {0},
+    };
+    const cli_command command = {"ptxdump run", "SOURCE [options] -- ARG...", about,
+                                 .options = options};
+    cli_operands operands;
+    int code = source_parse(&r.source, &command, argc, argv, &operands);
+    if (code != CLI_GO_ON)
+        return code;
+    code = run(&r, &operands);
+    arguments_free(&r.arguments);
+    ptx_program_free(r.program);
+    source_close(&r.source);
+    ptx_device_close(r.device);
+    return code;
+}

@@ -1,0 +1,39 @@
+/* What a verb works on: a .ptx file, "-", or a kernel of the catalogue with its keys. */
+#ifndef PTXGEN_TOOLS_PTXDUMP_SOURCE_H
+#define PTXGEN_TOOLS_PTXDUMP_SOURCE_H
+
+#include <ptxgen/ir.h>
+#include <ptxgen/spec.h>
+
+#include "tools/common/cli.h"
+
+typedef struct source {
+    const char *target; /* from --target, or NULL */
+    bool line_info;
+
+    ptx_module *module;
+    const ptx_ir_module *ir;
+    const char *text; /* as read, or as built */
+    ptx_fn *kernel;   /* NULL unless it is from the catalogue */
+    char *file_text;
+} source;
+
+/* cli_parse, with the options that every source has. Returns CLI_GO_ON to go on. */
+int source_parse(source *s, const cli_command *command, int argc, char **argv,
+                 cli_operands *operands);
+
+/* `words` name it. Returns an exit code. */
+int source_open(source *s, char **words, int count);
+void source_close(source *s);
+
+/* The kernel called `name`, or for NULL the only one. Returns an exit code. */
+int source_entry(const source *s, const char *name, const ptx_ir_function **entry);
+
+/* Parses the command line of a verb that takes a source alone, opens that, and runs `work` on it.
+ */
+int source_verb(const cli_command *command, int argc, char **argv, int (*work)(source *s));
+
+int dump_format(int argc, char **argv);
+int dump_run(int argc, char **argv);
+
+#endif
