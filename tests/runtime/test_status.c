@@ -1,50 +1,31 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "runtime/status.h"
+#include "tests/support/support.h"
 
 typedef struct options {
     size_t size;
     uint64_t first, second;
 } options;
 
-static void a_message_can_wrap_the_one_before(void **state)
+TEST(a_message_can_wrap_the_one_before)
 {
-    (void)state;
     ptx_set_message("inner");
     ptx_set_message("outer: %s", ptx_status_message());
     assert_string_equal(ptx_status_message(), "outer: inner");
     assert_string_equal(ptx_status_name(PTX_ERR_DRIVER), "PTX_ERR_DRIVER");
 }
 
-static void an_older_struct_keeps_the_later_defaults(void **state)
+TEST(an_older_struct_keeps_the_later_defaults)
 {
-    (void)state;
     options given = {offsetof(options, second), 5, 6}, into = {sizeof into, 1, 2};
     assert_int_equal(ptx_read_struct("call", &into, sizeof into, &given), PTX_OK);
     assert_int_equal(into.first, 5);
     assert_int_equal(into.second, 2);
 }
 
-static void an_unknown_field_or_a_missing_size_is_refused(void **state)
+TEST(an_unknown_field_or_a_missing_size_is_refused)
 {
-    (void)state;
     options given = {sizeof given, 5, 6}, into = {0}, unset = {0};
     size_t older = offsetof(options, second);
     assert_int_equal(ptx_read_struct("call", &into, older, &given), PTX_ERR_UNSUPPORTED);
     assert_int_equal(ptx_read_struct("call", &into, sizeof into, &unset), PTX_ERR_INVALID);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_message_can_wrap_the_one_before),
-        cmocka_unit_test(an_older_struct_keeps_the_later_defaults),
-        cmocka_unit_test(an_unknown_field_or_a_missing_size_is_refused),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,6 +14,17 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+/* `TEST(name) { ... }` defines a test and enters it in the program's list. A program runs them all,
+ * or those that match the pattern given as its argument. */
+#define TEST(name)                                                                                 \
+    static void name(void **state);                                                                \
+    __attribute__((constructor)) static void name##_enter(void)                                    \
+    {                                                                                              \
+        test_enter(#name, name);                                                                   \
+    }                                                                                              \
+    static void name(__attribute__((unused)) void **state)
+void test_enter(const char *name, CMUnitTestFunction test);
+
 /* ---- Assertions ---- */
 
 /* cmocka's fail_msg and skip, declared so that analysers know that they do not return. */

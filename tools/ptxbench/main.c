@@ -3,6 +3,7 @@
 
 static const cli_verb verbs[] = {
     {"decode", bench_decode, "tokens a second through the megakernel"},
+    {"block", bench_block, "one transformer block, beside its phases launched in turn"},
     {0},
 };
 

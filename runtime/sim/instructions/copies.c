@@ -100,8 +100,8 @@ static void land_pieces(sim_warp *w, const size_t *ends, const uint8_t *ordered_
             land(&c, ordered_by);
         } else {
             w->pending_arrivals--;
-            if (w->races)
-                ptx_sim_race_release(w, c.mbarrier, true);
+            if (w->races) /* it vouches for all that has landed before it */
+                ptx_sim_race_land(w, c.lane, c.mbarrier, 0, c.mbarrier);
             ptx_sim_signal(w, c.lane, c.mbarrier, 1, 0);
         }
     }

@@ -1,0 +1,246 @@
+/* The whole-token kernel against the float64 reference, on the shapes that trip engines up. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/models.h"
+
+static void check(random_model shape, uint32_t depth, size_t count)
+{
+    test_model t = test_open_random(&shape, depth + (uint32_t)count);
+    test_match_reference(&t, depth, count, false);
+    test_close_model(&t);
+}
+
+static random_model with_heads(uint32_t hidden, uint32_t heads, uint32_t kv_heads,
+                               uint32_t head_dim)
+{
+    random_model shape = random_model_default();
+    shape.hidden = hidden;
+    shape.heads = heads;
+    shape.kv_heads = kv_heads;
+    shape.head_dim = head_dim;
+    return shape;
+}
+
+TEST(each_architecture)
+{
+    for (size_t i = 0; ptx_architecture_name(i); i++) {
+        random_model shape = random_model_default();
+        shape.arch = ptx_architecture_name(i);
+        check(shape, 0, 11);
+    }
+}
+
+TEST(each_format_alone_and_tied)
+{
+    for (size_t i = 0; i < WEIGHTS_FORMAT_COUNT; i++) {
+        random_model shape = random_model_default();
+        shape.format = shape.finer_format = weights_formats[i].type;
+        shape.tied = true;
+        check(shape, 0, 3);
+    }
+}
+
+TEST(formats_that_change_from_tensor_to_tensor)
+{
+    random_model shape = random_model_default();
+    shape.every_format = true;
+    shape.layers = 5;
+    check(shape, 0, 3);
+    shape.hidden = 576;
+    shape.ffn = 352;
+    check(shape, 0, 3);
+}
+
+TEST(grouped_heads_short_and_long)
+{
+    const uint32_t heads[][2] = {{28, 4}, {9, 3}, {24, 2}, {5, 5}, {17, 1}};
+    for (size_t i = 0; i < COUNT_OF(heads); i++) {
+        const random_model shape = with_heads(256, heads[i][0], heads[i][1], 64);
+        test_model t = test_open_random(&shape, 1000);
+        test_match_reference(&t, 0, 10, false);
+        test_match_reference(&t, 382, 5, false);
+        test_match_reference(&t, 901, 2, false);
+        test_close_model(&t);
+    }
+}
+
+TEST(each_head_size)
+{
+    const uint32_t sizes[] = {16, 48, 64, 80, 96, 112, 128, 192, 256};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        random_model shape = with_heads(256, 6, 2, sizes[i]);
+        shape.arch = ptx_architecture_name(i % 3);
+        test_model t = test_open_random(&shape, 500);
+        test_match_reference(&t, 0, 3, false);
+        test_match_reference(&t, 150, 1, false);
+        test_match_reference(&t, 450, 2, false);
+        test_close_model(&t);
+    }
+}
+
+TEST(widths_that_are_no_whole_columns)
+{
+    check(with_heads(576, 9, 3, 64), 0, 3);
+    check(with_heads(896, 14, 2, 64), 0, 3);
+    random_model narrow = with_heads(32, 2, 1, 16);
+    narrow.ffn = 32;
+    check(narrow, 0, 3);
+    narrow.hidden = 72;
+    narrow.ffn = 264;
+    check(narrow, 0, 3);
+}
+
+TEST(rows_of_several_groups_and_passes)
+{
+    random_model shape = with_heads(4352, 2, 1, 64);
+    shape.layers = 1;
+    check(shape, 0, 2);
+    shape = random_model_default();
+    shape.ffn = 8704 + 96;
+    check(shape, 0, 2);
+}
+
+TEST(biases_factors_and_fused_tensors)
+{
+    random_model shape = random_model_default();
+    shape.all_biases = shape.rope_factors = shape.fused_qkv = true;
+    check(shape, 300, 3);
+}
+
+TEST(the_best_token_is_the_last_of_an_odd_vocabulary_past_65535)
+{
+    random_model shape = with_heads(32, 2, 1, 16);
+    shape.vocab = 70001;
+    shape.all_biases = true;
+    gguf_writer *file = random_model_build(&shape);
+    ((float *)gguf_tensor_bytes(file, "output.bias"))[shape.vocab - 1] = 30;
+    test_model t = test_open_model(test_save_model(file), NULL, NULL, 0);
+    test_match_reference(&t, 0, 2, false);
+    uint32_t *best =
+        test_download(t.device, ptx_sequence_get_info(t.sequence)->token, sizeof *best);
+    assert_int_equal(*best, shape.vocab - 1);
+    free(best);
+    test_close_model(&t);
+}
+
+TEST(query_and_key_biases_of_100)
+{
+    random_model shape = random_model_default();
+    shape.arch = "qwen2";
+    gguf_writer *file = random_model_build(&shape);
+    for (size_t i = 0; i < 128; i += 31) {
+        ((float *)gguf_tensor_bytes(file, "blk.0.attn_q.bias"))[i] = 100;
+        ((float *)gguf_tensor_bytes(file, "blk.0.attn_k.bias"))[i] = -100;
+    }
+    test_model t = test_open_model(test_save_model(file), NULL, NULL, 0);
+    test_match_reference(&t, 0, 12, true);
+    test_close_model(&t);
+}
+
+TEST(thirty_two_neighbouring_activations_of_4000)
+{
+    random_model shape = random_model_default();
+    shape.all_biases = true;
+    gguf_writer *file = random_model_build(&shape);
+    for (size_t i = 80; i < 112; i++) {
+        ((float *)gguf_tensor_bytes(file, "blk.0.ffn_down.bias"))[i] = 4000;
+        ((float *)gguf_tensor_bytes(file, "blk.1.ffn_gate.bias"))[i] = 63;
+        ((float *)gguf_tensor_bytes(file, "blk.1.ffn_up.bias"))[i] = 63;
+    }
+    test_model t = test_open_model(test_save_model(file), NULL, NULL, 0);
+    test_match_reference(&t, 0, 4, false);
+    test_close_model(&t);
+}
+
+/* The key is its bias alone, so what the cache holds is the rotation. */
+TEST(rope_at_position_131071)
+{
+    enum { POSITION = 131071, HEAD = 64 };
+    random_model shape = with_heads(64, 1, 1, HEAD);
+    shape.arch = "qwen2";
+    shape.layers = 1;
+    shape.rope_base = 500000;
+    gguf_writer *file = random_model_build(&shape);
+    gguf_set_tensor(file, "blk.0.attn_k.weight", WEIGHTS_F32, 64, HEAD, sizeof(float) * 64 * HEAD);
+    for (size_t i = 0; i < HEAD; i++)
+        ((float *)gguf_tensor_bytes(file, "blk.0.attn_k.bias"))[i] = i < HEAD / 2 ? 1 : 0;
+    test_model t = test_open_model(test_save_model(file), NULL, NULL, POSITION + 1);
+    test_match_reference(&t, POSITION, 1, false);
+    const ptx_cache *cache = ptx_sequence_get_info(t.sequence)->cache;
+    uint16_t *key = test_download(t.device, cache->keys + POSITION * cache->position_stride,
+                                  sizeof *key * HEAD);
+    for (int i = 0; i < HEAD / 2; i++) {
+        const double angle = POSITION * pow(500000, -2.0 * i / HEAD);
+        assert_true(fabs(test_f16_to_float(key[i]) - cos(angle)) < 2.6e-4);
+        assert_true(fabs(test_f16_to_float(key[HEAD / 2 + i]) - sin(angle)) < 2.6e-4);
+    }
+    free(key);
+    test_close_model(&t);
+}
+
+TEST(each_form_grid_and_tuning)
+{
+    const struct {
+        uint32_t portable, shared_bytes, blocks;
+        const char *tuning;
+    } forms[] = {
+        {1, 0, 0, NULL},
+        {1, 99 * 1024, 3, NULL},
+        {0, 40000, 1, NULL},
+        {0, 0, 2, "warps=3,chunk=512,depth=1,copies=1,solo=4"},
+        {1, 0, 0, "warps=7,sums=1024,backlog=1,depth=6,solo=9"},
+    };
+    random_model shape = with_heads(512, 6, 2, 64);
+    shape.ffn = 1280;
+    const char *path = test_save_model(random_model_build(&shape));
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        ptx_model_options options = test_model_options();
+        options.portable = forms[i].portable;
+        options.shared_bytes = forms[i].shared_bytes;
+        options.blocks = forms[i].blocks;
+        options.tuning = forms[i].tuning;
+        test_model t = test_open_model(path, NULL, &options, 0);
+        test_match_reference(&t, 7, 5, false);
+        test_close_model(&t);
+    }
+}
+
+TEST(each_target_has_no_race_in_any_order)
+{
+    const uint32_t targets[] = {80, 86, 90, 120};
+    random_model shape = with_heads(256, 6, 2, 32);
+    shape.ffn = 1024;
+    const char *path = test_save_model(random_model_build(&shape));
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        ptx_device_options simulated;
+        ptx_device *device;
+        ptx_device_options_init(&simulated);
+        simulated.sim_sm = targets[i];
+        simulated.sim_sm_count = 2 + (uint32_t)i;
+        simulated.sim_seed = i;
+        simulated.sim_checks = PTX_SIM_CHECK_ALL;
+        assert_ok(ptx_device_open("sim", &simulated, &device));
+        ptx_model_options options = test_model_options();
+        options.tuning = "solo=20";
+        test_model t = test_open_model(path, device, &options, 0);
+        test_match_reference(&t, 20, 2, false);
+        test_close_model(&t);
+        ptx_device_close(device);
+    }
+}
+
+TEST(a_real_model)
+{
+    test_model t = test_open_model(test_real_model("q4_k_m"), NULL, NULL, 0);
+    test_match_reference(&t, 0, 4, false);
+    test_close_model(&t);
+}
+
+TEST(the_first_layers_of_a_real_model)
+{
+    test_model t = test_open_model(test_real_model("first-layers"), NULL, NULL, 0);
+    test_match_reference(&t, 0, test_on_gpu() ? 40 : 4, false);
+    test_close_model(&t);
+}

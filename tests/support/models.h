@@ -1,0 +1,39 @@
+/* Models for tests, and their check against the float64 reference. */
+#ifndef PTXGEN_TESTS_SUPPORT_MODELS_H
+#define PTXGEN_TESTS_SUPPORT_MODELS_H
+
+#include <ptxgen/decoder.h>
+
+#include "tests/support/support.h"
+#include "tools/models/random_model.h"
+#include "tools/models/reference.h"
+#include "tools/models/weights.h"
+
+typedef struct test_model {
+    ptx_device *device;
+    ptx_gguf *file;
+    ptx_model *model;
+    ptx_sequence *sequence;
+    uint32_t vocab;
+} test_model;
+
+/* Saves and frees the file. The path serves until the next call. */
+const char *test_save_model(gguf_writer *file);
+
+/* `device` and `options` may be NULL, and `context` 0. */
+test_model test_open_model(const char *path, ptx_device *device, const ptx_model_options *options,
+                           uint32_t context);
+test_model test_open_random(const random_model *shape, uint32_t context);
+void test_close_model(test_model *t);
+
+ptx_model_options test_model_options(void);
+uint32_t test_token(const test_model *t, size_t index);
+
+/* Feeds `count` tokens after `depth` positions of planted cache, and holds the logits of each to
+ * the reference, whose cache is f16 too if `f16_cache` is set. */
+void test_match_reference(test_model *t, uint32_t depth, size_t count, bool f16_cache);
+
+/* The real model in this format, such as "q4_k_m", from $PTXGEN_TEST_MODELS; else it skips. */
+const char *test_real_model(const char *format);
+
+#endif
