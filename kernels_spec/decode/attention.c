@@ -114,7 +114,22 @@ static void add_values(const scanner *s, const ptx_val scores[2])
     }
 }
 
-/* ---- Merging the warps, two heads at a time, which is what fits the buffer ---- */
+/* The lines of a later step, one for each lane and load, go on their way to L2. */
+static void foresee(const scanner *s, ptx_val first)
+{
+    enum { LINE_VALUES = 64 };
+    const emitter *e = s->e;
+    ptx_val position = ptx_add(first, ptx_rem(e->lane, STEP)),
+            base = ptx_select(ptx_lt(e->lane, WARP / 2), e->cache.keys, e->cache.values);
+    ptx_val row = cache_row(e, base, s->task, position);
+    for (uint32_t line = 0; line * LINE_VALUES < s->head_dim; line += 2) {
+        ptx_val dim = ptx_mad(ptx_rem(ptx_div(e->lane, STEP), 2), LINE_VALUES, line * LINE_VALUES);
+        ptx_guard(e->k, ptx_and(ptx_lt(position, s->task->end), ptx_lt(dim, s->head_dim)));
+        PTX_INST(e->k, "prefetch.global.L2", ptx_addr(ptx_offset(row, dim)));
+    }
+}
+
+/* ---- Merging the warps ---- */
 
 static ptx_val of_warps(const emitter *e, uint32_t table, ptx_val head)
 {
@@ -122,69 +137,115 @@ static ptx_val of_warps(const emitter *e, uint32_t table, ptx_val head)
                       ptx_mul(head, round_up(e->plan->spec.tuning.warps, 4)));
 }
 
-static ptx_val merged_row(const scanner *s, ptx_val side, ptx_val warp)
+static ptx_val summary_of(const emitter *e, ptx_val head)
+{
+    return ptx_offset(shared_at(e, PTX_F32, e->plan->shared.summaries), ptx_mul(head, 4));
+}
+
+/* Gives what the warp's sums of head g count for in the result, and leaves each head's summary: its
+ * top, its total, and what the token's own value counts for. */
+static void weigh_warps(const scanner *s, ptx_val *share_of_warp)
+{
+    const emitter *e = s->e;
+    ptx_fn *k = e->k;
+    const shared_layout *shared = &e->plan->shared;
+    const uint32_t warps = e->plan->spec.tuning.warps;
+    ptx_val all_tops = of_warps(e, shared->tops, s->g),
+            all_totals = of_warps(e, shared->totals, s->g);
+    ptx_val total = across_lanes(PTX_ADD, ptx_get(s->total), 4);
+    PTX_IF(k, ptx_eq(s->t, 0)) {
+        ptx_store(k, all_tops, e->warp, s->top);
+        ptx_store(k, all_totals, e->warp, total);
+    }
+    ptxd_sync_consumers(e);
+
+    ptx_val fresh = ptx_load(shared_at(e, PTX_F32, shared->fresh_scores),
+                             ptx_min(s->g, ptx_sub(s->task->heads, 1)));
+    ptx_val tops[WARP / 4], top = fresh;
+    for (uint32_t i = 0; 4 * i < warps; i++) {
+        tops[i] = ptx_load(all_tops, ptx_min(ptx_add(s->t, 4 * i), warps - 1));
+        top = ptx_max(top, tops[i]);
+    }
+    top = across_lanes(PTX_MAX, top, 4);
+    total = NULL;
+    for (uint32_t i = 0; 4 * i < warps; i++) {
+        ptx_val part = ptx_load(ptx_offset(all_totals, s->t), 4 * i);
+        if (4 * i + 4 > warps)
+            part = ptx_select(ptx_lt(s->t, warps % 4), part, 0);
+        total = scale_add(part, ptx_fast_ex2(ptx_sub(tops[i], top)), total);
+    }
+    ptx_val own = ptx_mul(ptx_fast_ex2(ptx_sub(fresh, top)), WEIGHT_SCALE);
+    total = ptx_add(across_lanes(PTX_ADD, total, 4), own);
+    ptx_val inverse =
+        ptx_select(ptx_eq(total, 0), 0, ptx_fast_rcp(total)); /* a split may be empty */
+    *share_of_warp = ptx_mul(ptx_fast_ex2(ptx_sub(s->top, top)), inverse);
+    ptx_guard(k, ptx_eq(ptx_or(e->warp, s->t), 0));
+    ptx_store(k, summary_of(e, s->g), 0, ptx_vec(top, total, ptx_mul(own, inverse), 0));
+}
+
+static ptx_val merged_row(const scanner *s, ptx_val head, ptx_val warp)
 {
     const decode_plan *plan = s->e->plan;
     return ptx_offset(shared_at(s->e, PTX_F32, plan->shared.sums),
-                      ptx_mul(ptx_mad(side, plan->spec.tuning.warps, warp), s->head_dim));
+                      ptx_mul(ptx_mad(head, plan->spec.tuning.warps, warp), s->head_dim));
 }
 
-static void merge_dimension(const scanner *s, ptx_val head, ptx_val dim)
+/* Of the lane's head 2t + side, which is number `head` in this round. */
+static void store_sums(const scanner *s, unsigned side, ptx_val head, ptx_val share_of_warp)
+{
+    ptx_val row = merged_row(s, head, s->e->warp), values[4];
+    for (uint32_t word = 0, count; word < s->head_dim / 2 / VALUE_LANES; word += count / 2) {
+        count = least(2 * words_in_load(s->head_dim, VALUE_LANES, word), 4);
+        for (uint32_t i = 0; i < count; i++)
+            values[i] = ptx_mul(ptx_elem(s->sums[word + i / 2], i % 2 * 2 + side), share_of_warp);
+        ptx_store(s->e->k, word_in_row(s, row, VALUE_LANES, word), 0, ptx_vec_of(values, count));
+    }
+}
+
+static void merge_dimension(const scanner *s, ptx_val first, ptx_val in_round, ptx_val dim)
 {
     const emitter *e = s->e;
-    const shared_layout *shared = &e->plan->shared;
     const uint32_t warps = e->plan->spec.tuning.warps;
-    ptx_val fresh = ptx_load(shared_at(e, PTX_F32, shared->fresh_scores), head);
-    ptx_val all_tops = of_warps(e, shared->tops, head),
-            all_totals = of_warps(e, shared->totals, head);
-    ptx_val row = ptx_offset(merged_row(s, ptx_rem(head, MERGED_HEADS), ptx_u32(e->k, 0)), dim);
-    ptx_val top = ptx_max(fresh, NO_SCORE);
+    ptx_val row = ptx_offset(merged_row(s, in_round, ptx_u32(e->k, 0)), dim), terms[WARP];
     for (uint32_t w = 0; w < warps; w++)
-        top = ptx_max(top, ptx_load(all_tops, w));
-    ptx_val total = ptx_mul(ptx_fast_ex2(ptx_sub(fresh, top)), WEIGHT_SCALE);
-    ptx_val sum = ptx_mul(total, ptx_load(shared_at(e, PTX_F32, shared->fresh_value), dim));
-    for (uint32_t w = 0; w < warps; w++) {
-        ptx_val fade = ptx_fast_ex2(ptx_sub(ptx_load(all_tops, w), top));
-        total = ptx_fma(fade, ptx_load(all_totals, w), total);
-        sum = ptx_fma(fade, ptx_load(row, w * s->head_dim), sum);
-    }
-    head = ptx_add(s->task->head, head);
+        terms[w] = ptx_load(row, w * s->head_dim);
+    ptx_val summary = ptx_load_v4(summary_of(e, ptx_add(first, in_round)), 0);
+    ptx_val value = ptx_fma(ptx_elem(summary, 2),
+                            ptx_load(shared_at(e, PTX_F32, e->plan->shared.fresh_value), dim),
+                            fold(PTX_ADD, terms, warps));
+    ptx_val head = ptx_add(ptx_add(s->task->head, first), in_round);
     PTX_IF(e->k, s->task->is_split) {
-        ptxd_record(e, s->task, head, dim, sum, top, total);
+        ptxd_record(e, s->task, head, dim, value, ptx_elem(summary, 0), ptx_elem(summary, 1));
     }
     PTX_ELSE(e->k) {
-        ptxd_publish(e, ATTENDED, ptx_mad(head, s->head_dim, dim),
-                     ptx_mul(sum, ptx_fast_rcp(total)), e->epoch);
+        ptxd_publish(e, ATTENDED, ptx_mad(head, s->head_dim, dim), value, e->epoch);
     }
 }
 
+/* In rounds of as many heads as the buffer holds. */
 static void merge(const scanner *s)
 {
     const emitter *e = s->e;
     ptx_fn *k = e->k;
-    ptx_val total = across_lanes(PTX_ADD, ptx_get(s->total), 4);
-    PTX_IF(k, ptx_eq(s->t, 0)) {
-        ptx_store(k, of_warps(e, e->plan->shared.tops, s->g), e->warp, s->top);
-        ptx_store(k, of_warps(e, e->plan->shared.totals, s->g), e->warp, total);
-    }
-    PTX_FOR(k, first, 0, s->task->heads, MERGED_HEADS) {
+    const uint32_t at_once = e->plan->merged_heads;
+    ptx_val share_of_warp, shares[2];
+    weigh_warps(s, &share_of_warp);
+    for (unsigned side = 0; side < 2; side++)
+        shares[side] = ptx_shfl(share_of_warp, ptx_mad(s->t, 8, 4 * side));
+    PTX_FOR(k, first, 0, s->task->heads, at_once) {
         ptx_nounroll(k);
-        PTX_IF(k, ptx_eq(ptx_mul(s->t, MERGED_HEADS), first)) {
-            for (unsigned side = 0; side < MERGED_HEADS; side++)
-                for (uint32_t word = 0; word < s->head_dim / 2 / VALUE_LANES; word++)
-                    for (unsigned i = 0; i < 2; i++)
-                        ptx_store(k,
-                                  word_in_row(s, merged_row(s, ptx_u32(k, side), e->warp),
-                                              VALUE_LANES, word),
-                                  i, ptx_elem(s->sums[word], 2 * i + side));
+        ptx_val count = ptx_min(ptx_sub(s->task->heads, first), at_once);
+        for (unsigned side = 0; side < 2; side++) {
+            ptx_val head = ptx_sub(ptx_mad(s->t, 2, side), first);
+            PTX_IF(k, ptx_lt(head, count)) {
+                store_sums(s, side, head, shares[side]);
+            }
         }
         ptxd_sync_consumers(e);
         ptxd_stamp(e, 1);
-        ptx_val outputs =
-            ptx_mul(ptx_min(ptx_sub(s->task->heads, first), MERGED_HEADS), s->head_dim);
-        PTX_FOR(k, i, e->thread, outputs, e->plan->spec.tuning.warps * WARP) {
+        PTX_FOR(k, i, e->thread, ptx_mul(count, s->head_dim), e->plan->spec.tuning.warps * WARP) {
             ptx_nounroll(k);
-            merge_dimension(s, ptx_add(first, ptx_div(i, s->head_dim)), ptx_rem(i, s->head_dim));
+            merge_dimension(s, first, ptx_div(i, s->head_dim), ptx_rem(i, s->head_dim));
         }
         ptxd_sync_consumers(e);
     }
@@ -227,6 +288,8 @@ static void run_task(const emitter *e, const task *t)
     PTX_FOR(k, first, start, t->end, warps * STEP) {
         ptx_nounroll(k);
         ptx_val scores[2], next = ptx_add(first, warps * STEP);
+        if (e->plan->spec.tuning.foresight > 1)
+            foresee(&s, ptx_add(first, (e->plan->spec.tuning.foresight - 1) * warps * STEP));
         score(&s, first, scores);
         add_values(&s, scores);
         ptx_break_if(k, ptx_ge(next, t->end));

@@ -43,9 +43,9 @@ static inline ptx_val query_row(const emitter *e, ptx_val head, unsigned term)
  * query, its score against that key, and the value. It appends to the cache if that falls to it. */
 void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head); /* heads.c */
 
-/* A task's result for one dimension: sum / total, with weights relative to exp2(top) (records.c).
- */
-void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx_val sum,
+/* A task's result for one dimension: its mean value, whose weights add up to exp2(top) * total
+ * (records.c). */
+void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx_val mean,
                  ptx_val top, ptx_val total);
 void ptxd_combine_records(const emitter *e, ptx_val splits);
 

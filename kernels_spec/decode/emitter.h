@@ -73,6 +73,8 @@ void ptxd_end_wait(const emitter *e, ptx_var tries, wait_cost cost);
 void ptxd_open_ring(emitter *e);
 /* Makes the tape from `start` to `end` readable, and gives up all before it. */
 void ptxd_reach(const emitter *e, ptx_val start, ptx_val end);
+/* Gives up all before `end`, however far that is. */
+void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);
 
 void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes);

@@ -27,7 +27,7 @@ static void copy_pieces(const emitter *e, const stretch *s, const unit_place *u,
         ptx_guard(k, u->weights
                          ? ptx_and(is_there, ptx_lt(at, ptxd_pitch_val(s->format, u->weights)))
                          : is_there);
-        PTX_INST(k, "cp.async.cg.shared.global",
+        PTX_INST(k, "cp.async.cg.shared.global.L2::128B",
                  ptx_addr(ptx_offset(to, ptx_mad(at, u->rows, ptx_mul(row, PIECE_BYTES)))),
                  ptx_addr(ptx_offset(from, ptx_mad(row, row_bytes, at))), PIECE_BYTES);
     }

@@ -224,7 +224,7 @@ static void multiply_share(emitter *e, const phase_plan *p, const share *s, ptx_
     for (unsigned i = 0; i < p->segment_count; i++)
         multiply_segment(&w, i);
     ptxd_end_repeat(k, p->groups);
-    ptxd_reach(e, ptx_get(e->cursor), ptx_get(e->cursor));
+    ptxd_pass(e, ptx_get(e->cursor));
 }
 
 void ptxd_emit_matrices(emitter *e, const phase_plan *p)

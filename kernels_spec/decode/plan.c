@@ -48,11 +48,12 @@ bool ptxd_read_tuning(const char *text, decode_tuning *t, char fault[PLAN_FAULT_
         const char *key;
         uint32_t *value, least, most, multiple;
     } keys[] = {
-        {"warps=", &t->warps, 1, 28, 1},       {"chunk=", &t->chunk, 512, 32768, 512},
-        {"depth=", &t->depth, 1, 16, 1},       {"backlog=", &t->backlog, 1, MAX_SLOTS, 1},
-        {"copies=", &t->copies, 1, 8, 1},      {"solo=", &t->solo, 1, 1 << 28, 1},
-        {"sums=", &t->sums, 1024, 1 << 17, 1}, {"spin=", &t->spin, 0, 3, 1},
-        {"ahead=", &t->ahead, 0, 1 << 20, 1},
+        {"warps=", &t->warps, 1, 28, 1},         {"chunk=", &t->chunk, 512, 32768, 512},
+        {"depth=", &t->depth, 1, 16, 1},         {"backlog=", &t->backlog, 1, MAX_SLOTS, 1},
+        {"copies=", &t->copies, 1, 8, 1},        {"solo=", &t->solo, 1, 1 << 28, 1},
+        {"sums=", &t->sums, 1024, 1 << 17, 1},   {"spin=", &t->spin, 0, 3, 1},
+        {"ahead=", &t->ahead, 1, 1 << 20, 1},    {"pace=", &t->pace, 1, 256, 1},
+        {"foresight=", &t->foresight, 1, 16, 1},
     };
     const size_t count = sizeof keys / sizeof *keys;
     for (; text && *text; text += *text == ',') {
@@ -81,12 +82,41 @@ static uint32_t or_else(uint32_t given, uint32_t otherwise)
     return given ? given : otherwise;
 }
 
+/* The units that the busiest warp has in a layer. */
+static uint32_t units_in_turn(const decode_spec *spec, uint32_t warps)
+{
+    uint32_t units = 0;
+    for (const phase *const *each = spec->architecture->phases; *each; each++) {
+        uint32_t rows = 0, columns = 1;
+        for (unsigned i = 0; i < (*each)->matrix_count; i++) {
+            rows += ceil_div(ptx_tensor_rows(&spec->shape, (*each)->matrices[i]),
+                             or_else(spec->sm_count, 1));
+            columns =
+                ceil_div(ptx_tensor_columns(&spec->shape, (*each)->matrices[i]), COLUMN_WEIGHTS);
+        }
+        const uint32_t groups = ceil_div(columns, warps);
+        units += groups * ceil_div(ceil_div(rows, TILE_ROWS), warps / ceil_div(columns, groups));
+    }
+    return units;
+}
+
+/* Attention keeps a head's sums in registers, so wide heads leave room for fewer warps. A block of
+ * up to 16 warps, the producer among them, has 128 registers for each thread; a larger one has 96.
+ */
+static uint32_t best_warps(const decode_spec *spec)
+{
+    if (spec->shape.head_dim > 128 || spec->shared_bytes < 64 * 1024)
+        return 8;
+    return units_in_turn(spec, 16) < units_in_turn(spec, 15) ? 16 : 15;
+}
+
 static void complete_tuning(decode_spec *spec)
 {
     decode_tuning *t = &spec->tuning;
-    const uint32_t head_dim = spec->shape.head_dim;
-    /* Attention keeps a head's sums in registers, so wide heads leave room for fewer warps. */
-    t->warps = or_else(t->warps, head_dim > 128 || spec->shared_bytes < 64 * 1024 ? 8 : 16);
+    t->warps = or_else(t->warps, best_warps(spec));
+    t->ahead = or_else(t->ahead, 1);
+    t->pace = or_else(t->pace, 13);
+    t->foresight = or_else(t->foresight, 1);
     t->chunk = or_else(t->chunk, spec->shared_bytes < 64 * 1024 ? 2048 : 9216);
     t->depth = or_else(t->depth, 4);
     t->backlog = or_else(t->backlog, 8);
@@ -226,8 +256,10 @@ static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])
     const decode_spec *spec = &plan->spec;
     const uint32_t head_dim = spec->shape.head_dim, warps = spec->tuning.warps,
                    chunk = spec->tuning.chunk;
+    const uint32_t pairs = spec->tuning.sums / sizeof(float) / (2 * warps * head_dim);
+    plan->merged_heads = 2 * least(most(pairs, 1), ceil_div(plan->set_heads, 2));
     uint32_t sums =
-        most(MERGED_HEADS * warps * head_dim, plan->logits.share_rows * plan->logits.width);
+        most(plan->merged_heads * warps * head_dim, plan->logits.share_rows * plan->logits.width);
     for (unsigned i = 0; i < plan->phase_count; i++)
         sums = most(sums, plan->phases[i].share_rows * plan->phases[i].width);
 
@@ -242,6 +274,7 @@ static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])
     s->tops = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->totals = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->fresh_scores = take(&end, SET_HEADS * sizeof(float));
+    s->summaries = take(&end, SET_HEADS * 4 * sizeof(float));
     s->fresh_value = take(&end, head_dim * sizeof(float));
     s->sums = take(&end, sums * sizeof(float));
     s->ring = end;
@@ -288,7 +321,8 @@ bool ptxd_plan(decode_plan *plan, const decode_spec *spec, char fault[PLAN_FAULT
     if (spec->shared_bytes < 8 * 1024)
         return REFUSE("%u bytes of shared memory are too few for any model", spec->shared_bytes);
     complete_tuning(&plan->spec);
-    plan->producers = spec->sm_count ? 1 : 4;
+    plan->producers =
+        spec->sm_count ? 1 : round_up(plan->spec.tuning.warps, 4) + 4 - plan->spec.tuning.warps;
     plan->threads = (plan->spec.tuning.warps + plan->producers) * WARP;
 
     const uint32_t group = shape->heads / shape->kv_heads,

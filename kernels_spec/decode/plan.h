@@ -16,14 +16,14 @@ enum {
     MAX_SLOTS = WARP,  /* a lane watches each */
     MAX_SPLITS = WARP, /* a lane combines each */
     SET_HEADS = 8,     /* the query heads that one mma serves */
-    MERGED_HEADS = 2,
+
     STAMPS = 3, /* of a phase in a trace: its input is there, its sums are done, it ends */
     PLAN_FAULT_BYTES = 256
 };
 
 /* 0 leaves a choice to the plan. */
 typedef struct decode_tuning {
-    uint32_t warps, chunk, depth, backlog, copies, solo, sums, spin, ahead;
+    uint32_t warps, chunk, depth, backlog, copies, solo, sums, spin, ahead, pace, foresight;
 } decode_tuning;
 
 typedef struct decode_spec {
@@ -59,7 +59,8 @@ typedef struct phase_plan {
 /* Offsets in shared memory. */
 typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
-    uint32_t best, squares, turns, queries, tops, totals, fresh_scores, fresh_value, sums, ring;
+    uint32_t best, squares, turns, queries, tops, totals, fresh_scores, summaries, fresh_value,
+        sums, ring;
     uint32_t bytes;
 } shared_layout;
 
@@ -91,6 +92,8 @@ typedef struct decode_plan {
     uint32_t producers, threads;
     uint32_t slots, mirror; /* the ring, and the bytes after it into which a unit may run on */
     uint32_t sets, set_heads, query_pitch;
+    uint32_t
+        merged_heads; /* whose sums of all warps fit in shared memory at once; an even number */
     unsigned phase_count;
     phase_plan phases[MAX_PHASES], logits;
     shared_layout shared;

@@ -1,6 +1,6 @@
 /* The results of a split attention, and their combination. A word has a value and its whole epoch:
  * records lie unused while the context is short, so two bits would not tell an old one from a new.
- * A head has pairs of words, [pair][split]: its sums, and last its top and total. */
+ * A head has pairs of words, [pair][split]: its means, and last its top and total. */
 #include "attention.h"
 
 enum { DIMS = 4 /* that one warp combines, with a lane for each split */ };
@@ -18,10 +18,10 @@ static void write_word(const emitter *e, ptx_val to, ptx_val value)
                    PTX_RELAXED);
 }
 
-void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx_val sum,
+void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx_val mean,
                  ptx_val top, ptx_val total)
 {
-    write_word(e, ptx_offset(word_at(e, head, ptx_div(dim, 2), t->split), ptx_rem(dim, 2)), sum);
+    write_word(e, ptx_offset(word_at(e, head, ptx_div(dim, 2), t->split), ptx_rem(dim, 2)), mean);
     PTX_IF(e->k, ptx_lt(dim, 2)) {
         write_word(
             e,
@@ -31,7 +31,7 @@ void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx
     }
 }
 
-/* The lane's sums, then its top and total. */
+/* The lane's means, then its top and total. */
 static void await_record(const emitter *e, ptx_val head, ptx_val dim, ptx_val split,
                          ptx_val values[DIMS + 2])
 {
@@ -66,12 +66,11 @@ void ptxd_combine_records(const emitter *e, ptx_val splits)
                      ptx_min(e->lane, ptx_sub(splits, 1)), values);
         ptx_val fade =
             ptx_fast_ex2(ptx_sub(values[DIMS], across_lanes(PTX_MAX, values[DIMS], WARP)));
-        fade = ptx_select(ptx_lt(e->lane, splits), fade, 0);
-        ptx_val sum = ptx_f32(k, 0),
-                total = across_lanes(PTX_ADD, ptx_mul(fade, values[DIMS + 1]), WARP);
+        ptx_val weight = ptx_select(ptx_lt(e->lane, splits), ptx_mul(fade, values[DIMS + 1]), 0);
+        ptx_val sum = ptx_f32(k, 0), total = across_lanes(PTX_ADD, weight, WARP);
         for (unsigned i = 0; i < DIMS; i++)
             sum = ptx_select(ptx_eq(e->lane, i),
-                             across_lanes(PTX_ADD, ptx_mul(fade, values[i]), WARP), sum);
+                             across_lanes(PTX_ADD, ptx_mul(weight, values[i]), WARP), sum);
         PTX_IF(k, ptx_lt(e->lane, DIMS)) {
             ptxd_publish(e, ATTENDED, ptx_add(first, e->lane), ptx_mul(sum, ptx_fast_rcp(total)),
                          e->epoch);

@@ -84,6 +84,18 @@ void ptxd_reach(const emitter *e, ptx_val start, ptx_val end)
     ptx_sync_warp(e->k);
 }
 
+/* A few chunks at a time: a warp that tests every slot at once holds up the producer's tests. */
+void ptxd_pass(const emitter *e, ptx_val end)
+{
+    ptx_fn *k = e->k;
+    PTX_LOOP(k) {
+        ptx_nounroll(k);
+        ptx_val next = ptx_min(ptx_add(ptx_redux(PTX_MIN, e->watched), 4 * chunk_bytes(e)), end);
+        ptxd_reach(e, next, next);
+        ptx_break_if(k, ptx_or(ptx_eq(next, end), ptx_eq(e->patience, 0)));
+    }
+}
+
 /* A producer that has to wait hands over all it has, or the consumers might wait for that. */
 void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end)
 {
@@ -184,16 +196,68 @@ static void pace(const emitter *e, ring_place at)
     await(e, full(e, oldest.slot), oldest.parity);
 }
 
+static void prefetch(const emitter *e, ptx_val from, ptx_val policy)
+{
+    enum { LINE = 128 };
+    ptx_fn *k = e->k;
+    if (e->plan->spec.bulk_copies) {
+        ptx_var is_leader = ptx_var_new(k, PTX_PRED);
+        PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), is_leader), PTX_ALL_LANES);
+        ptx_guard(k, is_leader);
+        PTX_INST(k, "cp.async.bulk.prefetch.L2.global.L2::cache_hint", ptx_addr(from),
+                 chunk_bytes(e), policy);
+        return;
+    }
+    for (uint32_t at = 0; at < chunk_bytes(e); at += WARP * LINE)
+        PTX_INST(
+            k, "prefetch.global.L2",
+            ptx_addr(ptx_offset(from, ptx_min(ptx_mad(e->lane, LINE, at), chunk_bytes(e) - LINE))));
+}
+
+typedef struct stream {
+    ptx_val tape, bytes, policy;
+    ptx_var prefetched;
+} stream;
+
+/* While the ring is full the tape goes on into L2, at about the pace of this block's share of the
+ * memory, so that a long wait for other blocks leaves the memory busy. */
+static void await_room(const emitter *e, const stream *s, ring_place at, ptx_val from)
+{
+    ptx_fn *k = e->k;
+    const decode_tuning *t = &e->plan->spec.tuning;
+    if (t->ahead < chunk_bytes(e)) {
+        await(e, empty(e, at.slot), ptx_xor(at.parity, 1));
+        return;
+    }
+    ptx_var has_room = ptx_var_new(k, PTX_PRED), now = ptx_var_new(k, PTX_U32),
+            last = ptx_var_new(k, PTX_U32), tries;
+    ptx_read_sreg(k, last, PTX_CLOCK);
+    ptx_set(k, s->prefetched, ptx_max(s->prefetched, from));
+    ptxd_begin_wait(e, &tries);
+    test(e, has_room, empty(e, at.slot), ptx_xor(at.parity, 1), false);
+    ptx_break_if(k, ptx_all(has_room));
+    ptx_read_sreg(k, now, PTX_CLOCK);
+    ptx_val end = ptx_add(s->prefetched, chunk_bytes(e));
+    PTX_IF(k, ptx_all(ptx_and(ptx_le(end, ptx_min(ptx_add(from, t->ahead), s->bytes)),
+                              ptx_ge(ptx_sub(now, last), chunk_bytes(e) / t->pace)))) {
+        prefetch(e, ptx_offset(s->tape, s->prefetched), s->policy);
+        ptx_set(k, s->prefetched, end);
+        ptx_set(k, last, now);
+    }
+    ptxd_end_wait(e, tries, SHARED_POLL);
+}
+
 void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes)
 {
     ptx_fn *k = e->k;
     ptx_comment(k, "==== the producer streams the tape, whatever the phase ====");
     ptx_val policy = PTX_EVAL(k, PTX_U64, "createpolicy.fractional.L2::evict_first.b64", 1.0);
+    const stream s = {tape, bytes, policy, ptx_var_from(k, ptx_u32(k, 0))};
     ptx_var slot = ptx_var_from(k, ptx_u32(k, 0)), parity = ptx_var_from(k, ptx_u32(k, 0));
     PTX_FOR(k, from, 0, bytes, chunk_bytes(e)) {
         ptx_nounroll(k);
         const ring_place at = {ptx_get(slot), ptx_get(parity)};
-        await(e, empty(e, at.slot), ptx_xor(at.parity, 1));
+        await_room(e, &s, at, from);
         pace(e, at);
         ptx_break_if(k, ptx_any(ptx_eq(e->patience, 0)));
         send_chunk(e, ptx_offset(tape, from), ptx_min(ptx_sub(bytes, from), chunk_bytes(e)),

@@ -4,11 +4,13 @@
  * token, and weights are summed as integers, so the order of the list does not matter. */
 #include "sample.h"
 
+#include <math.h>
+
 #include "kernels_spec/catalogue.h"
 #include "kernels_spec/common/rank.h"
 #include "kernels_spec/common/warp.h"
 
-enum { WARP = 32, BATCH = 8 /* loads that a thread has in flight */ };
+enum { WARP = 32, BATCH = 32 /* loads that a thread has in flight */ };
 
 typedef struct sampler {
     ptx_fn *k;
@@ -29,14 +31,20 @@ static void across_block(const sampler *s, ptx_operation op, ptx_var value)
     ptx_barrier(s->k);
 }
 
-/* Past the vocabulary's end they are 0, which is below every token's. */
-static void load_ranks(const sampler *s, ptx_val first, ptx_val ranks[BATCH])
+static ptx_val token_in_batch(const sampler *s, ptx_val first, int i)
 {
-    ptx_val vocab = ptx_arg(s->k, "vocab");
+    return ptx_add(ptx_add(first, s->thread), i * SAMPLE_THREADS);
+}
+
+/* Past the vocabulary's end they are NaN, which max passes over. */
+static void load_batch(const sampler *s, ptx_val first, ptx_val logits[BATCH])
+{
+    ptx_val from = ptx_offset(ptx_arg(s->k, "logits"), token_in_batch(s, first, 0));
     for (int i = 0; i < BATCH; i++) {
-        ptx_val token = ptx_add(ptx_add(first, s->thread), i * SAMPLE_THREADS);
-        ptx_val logit = ptx_load(ptx_arg(s->k, "logits"), ptx_min(token, ptx_sub(vocab, 1)));
-        ranks[i] = ptx_select(ptx_lt(token, vocab), rank_of(logit, token), 0);
+        ptx_var logit = ptx_var_from(s->k, ptx_f32(s->k, NAN));
+        ptx_guard(s->k, ptx_lt(token_in_batch(s, first, i), ptx_arg(s->k, "vocab")));
+        ptx_set(s->k, logit, ptx_load(from, i * SAMPLE_THREADS));
+        logits[i] = ptx_get(logit);
     }
 }
 
@@ -53,20 +61,24 @@ static void bound_from_below(const sampler *s, ptx_val largest, ptx_var least_ra
     ptx_set(k, least_rank, ptx_pack(PTX_U64, 1, bound));
 }
 
-static void list_ranks(sampler *s, ptx_val least_rank)
+/* Only the threads whose largest logit reaches the bound have to look at theirs again. */
+static void list_ranks(sampler *s, ptx_val largest, ptx_val least_rank)
 {
     ptx_fn *k = s->k;
     ptx_val length = ptx_shared(k, "length", PTX_U32, 1);
     ptx_store(k, length, 0, 0);
     ptx_barrier(k);
-    PTX_FOR(k, first, 0, ptx_arg(k, "vocab"), BATCH * SAMPLE_THREADS) {
-        ptx_val ranks[BATCH];
-        load_ranks(s, first, ranks);
+    PTX_FOR(k, first, 0, ptx_select(ptx_ge(largest, least_rank), ptx_arg(k, "vocab"), 0),
+            BATCH * SAMPLE_THREADS) {
+        ptx_val logits[BATCH], least_logit = logit_of_rank(least_rank);
+        load_batch(s, first, logits);
         for (int i = 0; i < BATCH; i++) {
-            PTX_IF(k, ptx_ge(ranks[i], least_rank)) {
+            ptx_val token = token_in_batch(s, first, i);
+            PTX_IF(k, ptx_and(ptx_not(ptx_lt(logits[i], least_logit)),
+                              ptx_lt(token, ptx_arg(k, "vocab")))) {
                 ptx_var place = ptx_var_new(k, PTX_U32);
                 ptx_atomic(k, place, PTX_ADD, length, 1, PTX_CTA);
-                ptx_store(k, s->list, place, ranks[i]);
+                ptx_store(k, s->list, place, rank_of(logits[i], token));
             }
         }
     }
@@ -100,8 +112,8 @@ static void keep_top_k(const sampler *s, ptx_var least_rank)
 {
     ptx_fn *k = s->k;
     ptx_val wanted = ptx_cvt(PTX_U64, ptx_arg(k, "top_k"));
-    ptx_var too_high = ptx_var_from(k, ptx_add(s->best, 1)),
-            count = ptx_var_from(k, ptx_cvt(PTX_U64, s->length));
+    ptx_var too_high = ptx_var_from(k, ptx_add(s->best, 1)), count = ptx_var_new(k, PTX_U64);
+    measure(s, count, ptx_get(least_rank), false);
     PTX_FOR(k, round, 0, 64, 1) {
         ptx_break_if(k, ptx_eq(count, wanted));
         ptx_val middle = ptx_add(least_rank, ptx_shr(ptx_sub(too_high, least_rank), 1));
@@ -180,21 +192,24 @@ ptx_fn *ptxd_sample_kernel(ptx_module *m)
     sampler s = {k,   ptx_sreg(k, PTX_TID_X), ptx_sreg(k, PTX_LANEID), ptx_arg(k, "scratch"), NULL,
                  NULL};
 
-    ptx_var best = ptx_var_from(k, ptx_u64(k, 0));
+    ptx_var top = ptx_var_from(k, ptx_f32(k, NAN)), least_rank = ptx_var_new(k, PTX_U64);
     PTX_FOR(k, first, 0, ptx_arg(k, "vocab"), BATCH * SAMPLE_THREADS) {
-        ptx_val ranks[BATCH];
-        load_ranks(&s, first, ranks);
-        ptx_set(k, best, ptx_max(best, fold(PTX_MAX, ranks, BATCH)));
+        ptx_val logits[BATCH];
+        load_batch(&s, first, logits);
+        ptx_set(k, top, ptx_max(top, fold(PTX_MAX, logits, BATCH)));
     }
-    ptx_val largest = ptx_get(best);
+    ptx_val largest = rank_of(ptx_get(top), s.thread);
+    bound_from_below(&s, largest, least_rank);
+    list_ranks(&s, largest, ptx_get(least_rank));
+    ptx_var best = ptx_var_from(k, ptx_u64(k, 0));
+    PTX_FOR(k, i, s.thread, s.length, SAMPLE_THREADS) {
+        ptx_set(k, best, ptx_max(best, ptx_load(s.list, i)));
+    }
     across_block(&s, PTX_MAX, best);
     s.best = ptx_get(best);
     ptx_var token = ptx_var_from(k, token_of_rank(s.best));
     PTX_IF(k, ptx_and(ptx_gt(ptx_arg(k, "top_k"), 1),
                       ptx_le(ptx_abs(logit_of_rank(s.best)), 0x1.fffffep127))) {
-        ptx_var least_rank = ptx_var_new(k, PTX_U64);
-        bound_from_below(&s, largest, least_rank);
-        list_ranks(&s, ptx_get(least_rank));
         keep_top_k(&s, least_rank);
         draw_within_top_p(&s, token, least_rank);
     }
