@@ -86,10 +86,12 @@ bool ptx_ir_row_spelling(const ptx_ir_row *row, size_t index, char *spelling, si
     return index == 0 && out.length < size;
 }
 
+/* All words but the first, so that it does not matter which of them the table puts in a row's name.
+ */
 static ptx_span modifiers_of(const ptx_ir_form *form)
 {
-    ptx_span rest = ptx_span_of(form->spelling + strlen(form->name));
-    take_char(&rest, '.');
+    ptx_span rest = ptx_span_of(form->spelling);
+    ptx_span_cut(&rest, '.');
     return rest;
 }
 

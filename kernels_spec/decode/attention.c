@@ -260,8 +260,8 @@ static ptx_var zeroed(ptx_fn *k, ptx_type type, uint32_t lanes)
     return made;
 }
 
-/* The first keys and values are on their way before the query is waited for, and later ones while
- * those before them are worked on. */
+/* The first keys and values are on their way before the query is waited for; and all of a short
+ * context, whose few blocks would otherwise meet the memory's latency at each step. */
 static void run_task(const emitter *e, const task *t)
 {
     ptx_fn *k = e->k;
@@ -274,6 +274,11 @@ static void run_task(const emitter *e, const task *t)
     PTX_IF(k, ptx_lt(start, t->end)) {
         fetch_keys(&s, start);
         fetch_values(&s, start);
+    }
+    PTX_FOR(k, later, ptx_add(start, warps * STEP), ptx_select(t->is_split, 0, t->end),
+            warps * STEP) {
+        ptx_nounroll(k);
+        foresee(&s, later);
     }
     PTX_FOR(k, head, e->warp, t->heads, warps) {
         ptx_nounroll(k);
@@ -288,8 +293,7 @@ static void run_task(const emitter *e, const task *t)
     PTX_FOR(k, first, start, t->end, warps * STEP) {
         ptx_nounroll(k);
         ptx_val scores[2], next = ptx_add(first, warps * STEP);
-        if (e->plan->spec.tuning.foresight > 1)
-            foresee(&s, ptx_add(first, (e->plan->spec.tuning.foresight - 1) * warps * STEP));
+
         score(&s, first, scores);
         add_values(&s, scores);
         ptx_break_if(k, ptx_ge(next, t->end));

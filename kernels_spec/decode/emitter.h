@@ -77,8 +77,9 @@ void ptxd_reach(const emitter *e, ptx_val start, ptx_val end);
 void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);
 
-void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes);
-/* For producers that write units: makes room for one, and hands over all before `written`. */
+void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes); /* streamer.c */
+/* For producers that write units: makes room from `start` to `end`, and hands over all before
+ * `written`. */
 void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end);
 /* Gathers the phases from `first` to `end` out of GGUF's layout (gatherer.c). */
 void ptxd_gather_phases(emitter *e, unsigned first, unsigned end);

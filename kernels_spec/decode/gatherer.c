@@ -1,79 +1,108 @@
 /* The producers of a kernel that has no tape: they gather units from GGUF's rows into the ring. */
 #include "emitter.h"
 
-enum { MOST_UNITS_IN_FLIGHT = 6 };
-
-typedef struct gatherer {
-    emitter *e;
-    unsigned in_flight;
-    ptx_var starts[MOST_UNITS_IN_FLIGHT]; /* of the warp's last units, the oldest first */
-} gatherer;
+/* All producers work on one batch: some neighbouring units of a tile. */
+typedef struct batch {
+    const stretch *stretch;
+    uint32_t most_columns, row_bytes;
+    ptx_val tile, first, end; /* columns of the group */
+    ptx_val from;             /* its first row's first column, in GGUF's layout */
+} batch;
 
 static uint32_t gguf_bytes(const weight_format *format, uint32_t weights)
 {
     return weights / format->block_weights * format->block_bytes;
 }
 
-/* Neighbouring lanes take neighbouring pieces of a row. */
-static void copy_pieces(const emitter *e, const stretch *s, const unit_place *u, ptx_val from,
-                        uint32_t row_bytes)
+static ptx_val producer(const emitter *e)
 {
-    ptx_fn *k = e->k;
-    const uint32_t pieces = ptxd_pitch(s->format, COLUMN_WEIGHTS) / PIECE_BYTES;
-    ptx_val to = ptxd_in_ring(e, u->start);
-    for (uint32_t first = 0; first < TILE_ROWS * pieces; first += WARP) {
-        ptx_val index = ptx_add(e->lane, first), row = ptx_div(index, pieces);
-        ptx_val at = ptx_mul(ptx_rem(index, pieces), PIECE_BYTES), is_there = ptx_lt(row, u->rows);
-        ptx_guard(k, u->weights
-                         ? ptx_and(is_there, ptx_lt(at, ptxd_pitch_val(s->format, u->weights)))
-                         : is_there);
-        PTX_INST(k, "cp.async.cg.shared.global.L2::128B",
-                 ptx_addr(ptx_offset(to, ptx_mad(at, u->rows, ptx_mul(row, PIECE_BYTES)))),
-                 ptx_addr(ptx_offset(from, ptx_mad(row, row_bytes, at))), PIECE_BYTES);
-    }
+    return ptx_sub(e->warp, e->plan->spec.tuning.warps);
 }
 
-static void gather_unit(const gatherer *g, const stretch *s, const unit_place *u, ptx_val from,
-                        uint32_t row_bytes)
+/* A warp takes whole rows, and neighbouring lanes neighbouring pieces. */
+static void copy_pieces(const emitter *e, const batch *b)
 {
-    const emitter *e = g->e;
     ptx_fn *k = e->k;
-    ptxd_claim(e, ptx_get(g->starts[0]), u->start, u->end);
-    if (ptxd_is_in_pieces(s->format)) {
-        copy_pieces(e, s, u, from, row_bytes);
-    } else {
-        PTX_IF(k, ptx_lt(e->lane, u->rows)) {
-            ptxd_gather_row(k, s->format, ptx_offset(from, ptx_mul(e->lane, row_bytes)), u->weights,
-                            ptxd_in_ring(e, u->start), u->rows, e->lane);
+    const weight_format *format = b->stretch->format;
+    const uint32_t pieces = ptxd_pitch(format, COLUMN_WEIGHTS) / PIECE_BYTES,
+                   producers = e->plan->producers;
+    ptx_val from =
+        ptx_offset(b->from, ptx_mad(producer(e), b->row_bytes, ptx_mul(e->lane, PIECE_BYTES)));
+    for (uint32_t first = 0; first < b->most_columns * pieces; first += WARP) {
+        ptx_val index = ptx_add(e->lane, first), column = ptx_add(b->first, ptx_div(index, pieces));
+        ptx_val at = ptx_mul(ptx_rem(index, pieces), PIECE_BYTES),
+                is_there = ptx_lt(column, b->end);
+        const unit_place u = ptxd_unit_place(e, b->stretch, b->tile, column);
+        if (u.weights)
+            is_there = ptx_and(is_there, ptx_lt(at, ptxd_pitch_val(format, u.weights)));
+        ptx_val to = ptx_offset(ptxd_in_ring(e, u.start),
+                                ptx_mad(at, u.rows, ptx_mul(producer(e), PIECE_BYTES)));
+        for (uint32_t row = 0; row < TILE_ROWS; row += producers) {
+            ptx_guard(k, ptx_and(is_there, ptx_lt(ptx_add(producer(e), row), u.rows)));
+            PTX_INST(k, "cp.async.cg.shared.global.L2::128B",
+                     ptx_addr(ptx_offset(to, row * PIECE_BYTES)),
+                     ptx_addr(ptx_offset(from, row * b->row_bytes + first * PIECE_BYTES)),
+                     PIECE_BYTES);
         }
     }
-    PTX_INST(k, "cp.async.commit_group");
-    PTX_INST(k, "cp.async.wait_group", g->in_flight);
-    for (unsigned i = 0; i < g->in_flight; i++)
-        ptx_set(k, g->starts[i], i + 1 < g->in_flight ? ptx_get(g->starts[i + 1]) : u->start);
 }
 
-static void gather_stretch(const gatherer *g, const phase_plan *p, const share *rows,
-                           unsigned index, ptx_val group)
+/* A thread takes a row of a unit through its registers. */
+static void rearrange_rows(const emitter *e, const batch *b)
 {
-    const emitter *e = g->e;
+    const weight_format *format = b->stretch->format;
+    PTX_FOR(e->k, each, ptx_mad(producer(e), WARP, e->lane),
+            ptx_mul(ptx_sub(b->end, b->first), TILE_ROWS), e->plan->producers * WARP) {
+        ptx_nounroll(e->k);
+        ptx_val column = ptx_div(each, TILE_ROWS), row = ptx_rem(each, TILE_ROWS);
+        const unit_place u = ptxd_unit_place(e, b->stretch, b->tile, ptx_add(b->first, column));
+        ptx_continue_if(e->k, ptx_ge(row, u.rows));
+        ptxd_gather_row(
+            e->k, format,
+            ptx_offset(b->from, ptx_mad(row, b->row_bytes,
+                                        ptx_mul(column, gguf_bytes(format, COLUMN_WEIGHTS)))),
+            u.weights, ptxd_in_ring(e, u.start), u.rows, row);
+    }
+}
+
+/* `written` is where the batch before it starts, which is still on its way. */
+static void gather_batch(const emitter *e, const batch *b, ptx_var written)
+{
+    ptx_val start = ptxd_unit_place(e, b->stretch, b->tile, b->first).start;
+    ptxd_claim(e, ptx_get(written), start,
+               ptxd_unit_place(e, b->stretch, b->tile, ptx_sub(b->end, 1)).end);
+    (ptxd_is_in_pieces(b->stretch->format) ? copy_pieces : rearrange_rows)(e, b);
+    PTX_INST(e->k, "cp.async.commit_group");
+    PTX_INST(e->k, "cp.async.wait_group", 1);
+    ptx_set(e->k, written, start);
+}
+
+static void gather_stretch(const emitter *e, const phase_plan *p, const share *rows, unsigned index,
+                           ptx_val group, ptx_var written)
+{
     ptx_fn *k = e->k;
+    const decode_tuning *t = &e->plan->spec.tuning;
     const ptx_tensor matrix = p->phase->matrices[index];
     const stretch s = ptxd_stretch(p, rows, index, format_in(&e->plan->spec, 0, matrix), group);
-    const uint32_t row_bytes = gguf_bytes(s.format, p->weights);
+    const uint32_t room = least(t->depth, e->plan->slots / 3) * t->chunk;
+    const uint32_t batches = ceil_div(
+        p->width, most(room / unit_bytes(TILE_ROWS, ptxd_pitch(s.format, COLUMN_WEIGHTS)), 1));
+    batch b = {&s, ceil_div(p->width, batches), gguf_bytes(s.format, p->weights), .tile = NULL};
     ptx_comment(k, "%s in %s", ptx_tensor_name(matrix), s.format->name);
-    PTX_FOR(k, each, ptx_sub(e->warp, e->plan->spec.tuning.warps), ptx_mul(s.tiles, s.width),
-            e->plan->producers) {
+    PTX_FOR(k, tile, 0, s.tiles, 1) {
         ptx_nounroll(k);
-        ptx_val tile = ptx_div(each, s.width), column = ptx_rem(each, s.width);
-        const unit_place u = ptxd_unit_place(e, &s, tile, column);
         ptx_val row =
             ptx_offset(e->tensors[matrix],
-                       ptx_mul_wide(ptx_mad(tile, TILE_ROWS, rows->first[index]), row_bytes));
-        gather_unit(g, &s, &u,
-                    ptx_offset(row, ptx_mul(ptx_mad(group, p->width, column),
-                                            gguf_bytes(s.format, COLUMN_WEIGHTS))),
-                    row_bytes);
+                       ptx_mul_wide(ptx_mad(tile, TILE_ROWS, rows->first[index]), b.row_bytes));
+        ptx_val which;
+        ptxd_repeat(k, batches, ceil_div_val(s.width, ptx_u32(k, b.most_columns)), &which);
+        b.tile = tile;
+        b.first = ptx_mul(which, b.most_columns);
+        b.end = ptx_min(ptx_add(b.first, b.most_columns), s.width);
+        b.from = ptx_offset(
+            row, ptx_mul(ptx_mad(group, p->width, b.first), gguf_bytes(s.format, COLUMN_WEIGHTS)));
+        gather_batch(e, &b, written);
+        ptxd_end_repeat(k, batches);
     }
     ptx_set(k, e->cursor, ptx_add(e->cursor, s.bytes));
 }
@@ -83,13 +112,8 @@ void ptxd_gather_phases(emitter *e, unsigned first, unsigned end)
     ptx_fn *k = e->k;
     const decode_plan *plan = e->plan;
     const decode_tuning *t = &plan->spec.tuning;
-    gatherer g = {
-        e,
-        least(ceil_div(t->depth * t->chunk, plan->producers * plan->mirror), MOST_UNITS_IN_FLIGHT),
-        {0}};
     ptx_comment(k, "==== the producers gather weights, whatever the phase ====");
-    for (unsigned i = 0; i < g.in_flight; i++)
-        g.starts[i] = ptx_var_from(k, ptx_u32(k, 0));
+    ptx_var written = ptx_var_from(k, ptx_u32(k, 0));
     for (const phase_plan *p = plan->phases + first; p < plan->phases + end; p++) {
         if (!p->phase->matrix_count)
             continue;
@@ -98,7 +122,7 @@ void ptxd_gather_phases(emitter *e, unsigned first, unsigned end)
             ptx_val group;
             ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &group);
             for (unsigned i = 0; i < p->segment_count; i++)
-                gather_stretch(&g, p, &rows, i, group);
+                gather_stretch(e, p, &rows, i, group, written);
             ptxd_end_repeat(k, p->groups);
         }
     }

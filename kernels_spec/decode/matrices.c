@@ -10,7 +10,8 @@ typedef struct worker {
     const phase_plan *p;
     const share *share;
     ptx_val column, team; /* within a group */
-    ptx_val group, is_busy;
+    ptx_val group;
+    ptx_val is_busy;  /* the last group may have no column for it; NULL if it is in no team */
     ptx_var words[2]; /* the lane's part of the input, as last polled */
     activations x;
 } worker;
@@ -22,7 +23,7 @@ static bool reads_parameter(const worker *w)
     return w->e->input && w->p->phase->input == HIDDEN;
 }
 
-/* An idle warp takes the last column, so that its loads need no guard. */
+/* A warp with no column takes the last column, so that its loads need no guard. */
 static ptx_val column_in(const worker *w, ptx_val group)
 {
     return ptx_min(ptx_mad(group, w->p->width, w->column), w->p->columns - 1);
@@ -143,30 +144,31 @@ static void multiply_unit(const worker *w, const stretch *s, ptx_val tile, ptx_v
                ptx_offset(sums, ptx_mul(tile, TILE_ROWS)), ptxd_product(s->format, &u, &w->x));
 }
 
-static void multiply_stretch(const worker *w, unsigned segment_index, const weight_format *format)
+static void multiply_tiles(const worker *w, unsigned segment_index, const stretch *s)
 {
     ptx_fn *k = w->e->k;
     const phase_plan *p = w->p;
-    const stretch s = ptxd_stretch(p, w->share, segment_index, format, w->group);
+    const unsigned first = p->segments[segment_index].first;
     ptx_val first_row = ptx_u32(k, 0);
     uint32_t tiles_before = 0;
-    for (unsigned i = 0; i < segment_index; i++) {
-        uint32_t rows = 0;
-        for (unsigned m = p->segments[i].first; m < p->segments[i + 1].first; m++) {
-            rows += p->rows[m];
-            first_row = ptx_add(first_row, w->share->stored[m]);
-        }
-        tiles_before += ceil_div(rows, TILE_ROWS);
-    }
+    for (unsigned i = 0; i < first; i++)
+        first_row = ptx_add(first_row, w->share->stored[i]);
+    for (unsigned i = 0; i < segment_index; i++)
+        tiles_before += ceil_div(p->segments[i].rows, TILE_ROWS);
     ptx_val first_tile = ptx_rem(ptx_add(w->team, p->teams - tiles_before % p->teams), p->teams);
-    ptx_comment(k, "%s in %s",
-                ptx_tensor_name(p->phase->matrices[p->segments[segment_index].first]),
-                format->name);
-    PTX_FOR(k, tile, ptx_select(w->is_busy, first_tile, s.tiles), s.tiles, p->teams) {
+    ptx_comment(k, "%s in %s", ptx_tensor_name(p->phase->matrices[first]), s->format->name);
+    PTX_FOR(k, tile, ptx_select(w->is_busy, first_tile, s->tiles), s->tiles, p->teams) {
         ptx_nounroll(k);
-        multiply_unit(w, &s, tile, first_row);
+        multiply_unit(w, s, tile, first_row);
     }
-    ptx_set(k, w->e->cursor, ptx_add(w->e->cursor, s.bytes));
+}
+
+static void multiply_stretch(const worker *w, unsigned segment_index, const weight_format *format)
+{
+    const stretch s = ptxd_stretch(w->p, w->share, segment_index, format, w->group);
+    if (w->is_busy)
+        multiply_tiles(w, segment_index, &s);
+    ptx_set(w->e->k, w->e->cursor, ptx_add(w->e->cursor, s.bytes));
 }
 
 static bool is_used(const decode_spec *spec, ptx_tensor matrix, const weight_format *format)
@@ -197,33 +199,55 @@ static void multiply_segment(const worker *w, unsigned segment_index)
         ptx_end(e->k);
 }
 
-static void multiply_share(emitter *e, const phase_plan *p, const share *s, ptx_val pass)
+static void begin_group(worker *w, ptx_val pass)
+{
+    ptx_fn *k = w->e->k;
+    const phase_plan *p = w->p;
+    w->is_busy = p->columns % p->width ? ptx_lt(ptx_mad(w->group, p->width, w->column), p->columns)
+                                       : ptx_bool(k, 1);
+    prepare_input(w);
+    if (w->e->stamps) {
+        PTX_IF(k, ptx_eq(ptx_or(pass, w->group), 0)) {
+            ptxd_stamp(w->e, 0);
+        }
+    }
+    if (p->groups > 1 && !reads_parameter(w))
+        poll(w, ptx_add(w->group, 1));
+}
+
+/* A warp that is in no team only finds out where the share ends. */
+static void walk_share(emitter *e, const phase_plan *p, const share *s, ptx_val pass,
+                       bool is_in_team)
 {
     ptx_fn *k = e->k;
     worker w = {e,
                 p,
                 s,
-                ptx_rem(e->warp, p->width),
-                ptx_div(e->warp, p->width),
+                p->teams > 1 ? ptx_rem(e->warp, p->width) : e->warp,
+                p->teams > 1 ? ptx_div(e->warp, p->width) : ptx_u32(k, 0),
                 .words = {ptx_var_vec(k, PTX_U32, 4), ptx_var_vec(k, PTX_U32, 4)}};
-    if (!reads_parameter(&w))
+    if (is_in_team && !reads_parameter(&w))
         poll(&w, ptx_u32(k, 0));
     ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
-    w.is_busy = p->width * p->teams == e->plan->spec.tuning.warps ? ptx_bool(k, 1)
-                                                                  : ptx_lt(w.team, p->teams);
-    if (p->columns % p->width)
-        w.is_busy = ptx_and(w.is_busy, ptx_lt(ptx_mad(w.group, p->width, w.column), p->columns));
-    prepare_input(&w);
-    if (e->stamps) {
-        PTX_IF(k, ptx_eq(ptx_or(pass, w.group), 0)) {
-            ptxd_stamp(e, 0);
-        }
-    }
-    if (p->groups > 1 && !reads_parameter(&w))
-        poll(&w, ptx_add(w.group, 1));
+    if (is_in_team)
+        begin_group(&w, pass);
     for (unsigned i = 0; i < p->segment_count; i++)
         multiply_segment(&w, i);
     ptxd_end_repeat(k, p->groups);
+}
+
+static void multiply_share(emitter *e, const phase_plan *p, const share *s, ptx_val pass)
+{
+    if (p->width * p->teams == e->plan->spec.tuning.warps) {
+        walk_share(e, p, s, pass, true);
+    } else {
+        PTX_IF(e->k, ptx_lt(e->warp, p->width * p->teams)) {
+            walk_share(e, p, s, pass, true);
+        }
+        PTX_ELSE(e->k) {
+            walk_share(e, p, s, pass, false);
+        }
+    }
     ptxd_pass(e, ptx_get(e->cursor));
 }
 

@@ -48,12 +48,9 @@ bool ptxd_read_tuning(const char *text, decode_tuning *t, char fault[PLAN_FAULT_
         const char *key;
         uint32_t *value, least, most, multiple;
     } keys[] = {
-        {"warps=", &t->warps, 1, 28, 1},         {"chunk=", &t->chunk, 512, 32768, 512},
-        {"depth=", &t->depth, 1, 16, 1},         {"backlog=", &t->backlog, 1, MAX_SLOTS, 1},
-        {"copies=", &t->copies, 1, 8, 1},        {"solo=", &t->solo, 1, 1 << 28, 1},
-        {"sums=", &t->sums, 1024, 1 << 17, 1},   {"spin=", &t->spin, 0, 3, 1},
-        {"ahead=", &t->ahead, 1, 1 << 20, 1},    {"pace=", &t->pace, 1, 256, 1},
-        {"foresight=", &t->foresight, 1, 16, 1},
+        {"warps=", &t->warps, 1, 28, 1},    {"chunk=", &t->chunk, 512, 32768, 512},
+        {"depth=", &t->depth, 1, 16, 1},    {"copies=", &t->copies, 1, 8, 1},
+        {"solo=", &t->solo, 1, 1 << 28, 1}, {"sums=", &t->sums, 1024, 1 << 17, 1},
     };
     const size_t count = sizeof keys / sizeof *keys;
     for (; text && *text; text += *text == ',') {
@@ -114,12 +111,8 @@ static void complete_tuning(decode_spec *spec)
 {
     decode_tuning *t = &spec->tuning;
     t->warps = or_else(t->warps, best_warps(spec));
-    t->ahead = or_else(t->ahead, 1);
-    t->pace = or_else(t->pace, 13);
-    t->foresight = or_else(t->foresight, 1);
     t->chunk = or_else(t->chunk, spec->shared_bytes < 64 * 1024 ? 2048 : 9216);
     t->depth = or_else(t->depth, 4);
-    t->backlog = or_else(t->backlog, 8);
     t->copies = or_else(t->copies, 4);
     t->solo = or_else(t->solo, 3 * 8 * t->warps);
     t->sums = or_else(t->sums, least(spec->shared_bytes / 6, 18 * 1024));
@@ -158,7 +151,7 @@ static phase_plan plan_phase(const decode_spec *spec, const phase *what, uint32_
     p.columns = ceil_div(p.weights, COLUMN_WEIGHTS);
     p.groups = ceil_div(p.columns, spec->tuning.warps);
     p.width = ceil_div(p.columns, p.groups);
-    p.teams = spec->tuning.warps / p.width;
+
     for (p.shares = or_else(blocks, 1); !deal_rows(spec, &p);)
         p.shares += or_else(blocks, 1);
     p.passes = blocks ? p.shares / blocks : 0;
@@ -166,7 +159,13 @@ static phase_plan plan_phase(const decode_spec *spec, const phase *what, uint32_
         if (!i || !is_stored_alike(spec, what->matrices[i - 1], what->matrices[i]))
             p.segments[p.segment_count++].first = i;
         p.segments[p.segment_count - 1].count++;
+        p.segments[p.segment_count - 1].rows += p.rows[i];
     }
+    uint32_t tiles = 0;
+    for (unsigned i = 0; i < p.segment_count; i++)
+        tiles += ceil_div(p.segments[i].rows, TILE_ROWS);
+    /* As few teams as take no longer: each polls the input, and quantises it. */
+    p.teams = ceil_div(tiles, ceil_div(tiles, spec->tuning.warps / p.width));
     return p;
 }
 

@@ -23,7 +23,7 @@ enum {
 
 /* 0 leaves a choice to the plan. */
 typedef struct decode_tuning {
-    uint32_t warps, chunk, depth, backlog, copies, solo, sums, spin, ahead, pace, foresight;
+    uint32_t warps, chunk, depth, copies, solo, sums;
 } decode_tuning;
 
 typedef struct decode_spec {
@@ -43,6 +43,7 @@ typedef struct decode_spec {
 /* Matrices that have one format in every layer, so that their rows can share tiles. */
 typedef struct segment {
     unsigned first, count;
+    uint32_t rows; /* the most that a share has */
 } segment;
 
 typedef struct phase_plan {

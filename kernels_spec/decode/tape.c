@@ -16,11 +16,6 @@ static uint32_t rows_in(const phase_plan *p, unsigned first, unsigned end)
     return rows;
 }
 
-static uint32_t segment_rows(const phase_plan *p, unsigned s)
-{
-    return rows_in(p, p->segments[s].first, p->segments[s].first + p->segments[s].count);
-}
-
 /* One tile of the columns from `first` to `end`. */
 static uint32_t tile_bytes(const phase_plan *p, const weight_format *format, uint32_t rows,
                            uint32_t first, uint32_t end)
@@ -41,7 +36,7 @@ static uint32_t pass_bytes(const decode_plan *plan, const phase_plan *p, uint32_
             const weight_format *format =
                 stand_in ? stand_in
                          : format_in(&plan->spec, layer, p->phase->matrices[p->segments[s].first]);
-            const uint32_t rows = segment_rows(p, s),
+            const uint32_t rows = p->segments[s].rows,
                            whole = tile_bytes(p, format, TILE_ROWS, first, end);
             for (uint32_t tile = 0; wanted.units && s == wanted.segment && tile * TILE_ROWS < rows;
                  tile++) {
@@ -110,8 +105,8 @@ placement ptxd_place(const decode_plan *plan, ptx_tensor matrix, uint32_t layer,
         .shares = p->shares,
         .passes = p->passes,
         .first_row = rows_in(p, p->segments[s].first, place),
-        .segment_rows = segment_rows(p, s),
+        .segment_rows = p->segments[s].rows,
         .columns = p->columns,
-        .unit_count = ceil_div(segment_rows(p, s), TILE_ROWS) * p->columns,
+        .unit_count = ceil_div(p->segments[s].rows, TILE_ROWS) * p->columns,
     };
 }

@@ -39,12 +39,9 @@ stretch ptxd_stretch(const phase_plan *p, const share *from, unsigned segment_in
     ptx_fn *k = ptx_fn_of(group);
     const segment *which = &p->segments[segment_index];
     stretch s = {format, p->weights % COLUMN_WEIGHTS != 0, .rows = ptx_u32(k, 0)};
-    uint32_t most_rows = 0;
-    for (unsigned i = which->first; i < which->first + which->count; i++) {
+    for (unsigned i = which->first; i < which->first + which->count; i++)
         s.rows = ptx_add(s.rows, from->stored[i]);
-        most_rows += p->rows[i];
-    }
-    s.is_one_size = p->passes && (most_rows < TILE_ROWS || most_rows % TILE_ROWS == 0);
+    s.is_one_size = p->passes && (which->rows < TILE_ROWS || which->rows % TILE_ROWS == 0);
     s.tiles = ptx_div(ptx_add(s.rows, TILE_ROWS - 1), TILE_ROWS);
     ptx_val first = ptx_mul(group, p->width);
     s.width = p->columns % p->width ? ptx_min(ptx_sub(p->columns, first), p->width)

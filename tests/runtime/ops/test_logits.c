@@ -190,7 +190,7 @@ TEST(each_form_grid_and_tuning)
         {1, 99 * 1024, 3, NULL},
         {0, 40000, 1, NULL},
         {0, 0, 2, "warps=3,chunk=512,depth=1,copies=1,solo=4"},
-        {1, 0, 0, "warps=7,sums=1024,backlog=1,depth=6,solo=9"},
+        {1, 0, 0, "warps=7,sums=1024,depth=6,solo=9"},
     };
     random_model shape = with_heads(512, 6, 2, 64);
     shape.ffn = 1280;
