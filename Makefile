@@ -1,8 +1,18 @@
-# make            both libraries and the tools, in build/
+# make            both libraries, static and shared, and the tools, in build/
+# make run        checks and times the megakernel on a small generated model;
+#                 with MODEL=file.gguf and perhaps PROMPT=text, generates text
 # make test       the test suites, on the simulator
 # make test-gpu   the same suites, on the first GPU
+# make install    under PREFIX, and DESTDIR
+# make dist       build/ptxgen-VERSION.tar.gz
 BUILD ?= build
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
 CFLAGS ?= -O2 -g
+PROMPT ?= Once upon a time
+
+VERSION := $(shell sed -n 's/.*PTX_VERSION "\(.*\)"/\1/p' include/ptxgen/base.h)
+ABI := 0
 WARNINGS := -Wall -Wextra
 POSIX := -D_POSIX_C_SOURCE=200809L
 ALL_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -ffp-contract=off $(WARNINGS) $(CFLAGS)
@@ -12,34 +22,33 @@ SYSTEM_LIBS := -lm -ldl -lpthread
 sources = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-GEN_SOURCES := $(call sources,ptxgen kernels_spec,*.c)
-RT_SOURCES := $(call sources,runtime,*.c)
-TOOLS := $(patsubst tools/%/main.c,%,$(wildcard tools/*/main.c))
+GEN_OBJECTS := $(call objects,$(call sources,ptxgen kernels_spec,*.c))
+RT_OBJECTS := $(call objects,$(call sources,runtime,*.c))
+TOOLS := $(patsubst tools/%/main.c,$(BUILD)/bin/%,$(wildcard tools/*/main.c))
 TOOL_SOURCES := $(call sources,tools,*.c)
-TEST_SOURCES := $(call sources,tests,test_*.c)
-SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(call sources,tests/support tests/reference,*.c))
-TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests,test_*.c))
+SUPPORT_SOURCES := $(call sources,tests/support tests/reference,*.c)
 
 STATIC_LIBS := $(BUILD)/lib/libptxrt.a $(BUILD)/lib/libptxgen.a
+SHARED_LIBS := $(STATIC_LIBS:.a=.so)
 # The tools less their main.c: one archive, so that tools share code and tests can reach it.
 TOOL_LIB := $(BUILD)/obj/libtools.a
 SUPPORT_LIB := $(BUILD)/obj/libsupport.a
 
-.PHONY: all tools tests test test-gpu clean
+.PHONY: all run tests test test-gpu install dist clean
 .SECONDARY:
-all: $(STATIC_LIBS) tools
-tools: $(TOOLS:%=$(BUILD)/bin/%)
-tests: $(TESTS) tools
+all: $(STATIC_LIBS) $(SHARED_LIBS) $(TOOLS)
+tests: all $(TESTS)
 
 # libptxgen is plain C11.
-$(call objects,$(GEN_SOURCES)): POSIX :=
+$(GEN_OBJECTS): POSIX :=
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/lib/libptxgen.a: $(call objects,$(GEN_SOURCES))
-$(BUILD)/lib/libptxrt.a: $(call objects,$(RT_SOURCES))
+$(BUILD)/lib/libptxgen.a: $(GEN_OBJECTS)
+$(BUILD)/lib/libptxrt.a: $(RT_OBJECTS)
 $(TOOL_LIB): $(call objects,$(filter-out %/main.c,$(TOOL_SOURCES)))
 $(SUPPORT_LIB): $(call objects,$(SUPPORT_SOURCES))
 $(STATIC_LIBS) $(TOOL_LIB) $(SUPPORT_LIB):
@@ -47,20 +56,47 @@ $(STATIC_LIBS) $(TOOL_LIB) $(SUPPORT_LIB):
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/bin/ptxinfer: TOOL_LIBS := -lpcre2-8
+# libptxrt calls kernel planners that libptxgen does not export, so it has a hidden copy of them.
+$(BUILD)/lib/libptxgen.so: $(GEN_OBJECTS)
+$(BUILD)/lib/libptxrt.so: $(RT_OBJECTS) $(BUILD)/lib/libptxgen.a
+$(BUILD)/lib/libptxrt.so: LINK_WITH := -Wl,--exclude-libs,ALL $(SYSTEM_LIBS)
+$(SHARED_LIBS):
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F).$(ABI) $^ $(LINK_WITH) -o $@.$(VERSION)
+	@ln -sf $(@F).$(VERSION) $@.$(ABI)
+	@ln -sf $(@F).$(ABI) $@
+
+$(BUILD)/bin/ptxinfer: LINK_WITH := -lpcre2-8
 $(BUILD)/bin/%: $(BUILD)/obj/tools/%/main.o $(TOOL_LIB) $(STATIC_LIBS)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(TOOL_LIBS) $(SYSTEM_LIBS) -o $@
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(LINK_WITH) $(SYSTEM_LIBS) -o $@
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(SUPPORT_LIB) $(TOOL_LIB) $(STATIC_LIBS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ -lcmocka -Wl,--as-needed -lpcre2-8 $(SYSTEM_LIBS) -o $@
 
+export MODEL PROMPT
+run: all
+ifdef MODEL
+	$(BUILD)/bin/ptxinfer "$$MODEL" -p "$$PROMPT" -n 64
+else
+	$(BUILD)/bin/ptxbench decode
+endif
+
 test: tests
-	PTXGEN_BUILD=$(BUILD) PTXGEN_TEST_DEVICE=sim tests/run $(TESTS)
+	@PTXGEN_BUILD=$(BUILD) PTXGEN_TEST_DEVICE=sim tests/run $(TESTS)
 
 test-gpu: tests
-	PTXGEN_BUILD=$(BUILD) PTXGEN_TEST_DEVICE=cuda:0 tests/run $(TESTS)
+	@PTXGEN_BUILD=$(BUILD) PTXGEN_TEST_DEVICE=cuda:0 tests/run $(TESTS)
+
+install: all
+	tools/packaging/install "$(BUILD)" "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)" $(VERSION)
+
+dist:
+	@mkdir -p $(BUILD)
+	tar -czf $(BUILD)/ptxgen-$(VERSION).tar.gz --owner=0 --group=0 --sort=name --exclude=__pycache__ \
+	    --transform='s,^,ptxgen-$(VERSION)/,S' LICENSE Makefile README.md docs include kernels_spec \
+	    ptxgen runtime tests tools
 
 clean:
 	rm -rf $(BUILD)

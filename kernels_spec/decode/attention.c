@@ -26,7 +26,7 @@ static uint32_t words_in_load(uint32_t head_dim, uint32_t lanes, uint32_t word)
     return word < words / 4 * 4 ? 4 : word < words / 2 * 2 ? 2 : 1;
 }
 
-/* Where the lane's `word` lies in a row of `type`. */
+/* Where the lane's `word` lies in a row that has two elements for each word. */
 static ptx_val word_in_row(const scanner *s, ptx_val row, uint32_t lanes, uint32_t word)
 {
     const uint32_t width = words_in_load(s->head_dim, lanes, word), first = word / width * width;
@@ -77,14 +77,13 @@ static void score(const scanner *s, ptx_val first, ptx_val scores[2])
     const emitter *e = s->e;
     ptx_fn *k = e->k;
     ptx_val head = ptx_min(s->g, ptx_sub(s->task->heads, 1)), zero = ptx_f32(k, 0);
-    ptx_val coarse = load_row(s, query_row(e, head, 0), KEY_LANES, 0),
-            fine = load_row(s, query_row(e, head, 1), KEY_LANES, 0);
     ptx_val sums = ptx_vec(zero, zero, zero, zero);
-    for (uint32_t word = 0; word < s->head_dim / 2 / KEY_LANES; word += 2)
+    for (uint32_t word = 0; word < s->head_dim / 2 / KEY_LANES; word += 2) {
+        ptx_val terms = word_in_row(s, ptx_cast(PTX_U32, query_row(e, head)), KEY_LANES, word);
         sums = PTX_EVAL_VEC(k, PTX_F32, 4, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32",
-                            ptx_vec(ptx_elem(coarse, word), ptx_elem(fine, word),
-                                    ptx_elem(coarse, word + 1), ptx_elem(fine, word + 1)),
+                            ptx_load_v4(terms, 0),
                             ptx_vec(ptx_elem(s->keys, word), ptx_elem(s->keys, word + 1)), sums);
+    }
     for (unsigned i = 0; i < 2; i++)
         scores[i] = ptx_select(ptx_lt(ptx_add(first, ptx_mad(s->t, 2, i)), s->task->end),
                                ptx_add(ptx_elem(sums, i), ptx_elem(sums, 2 + i)), 2 * NO_SCORE);
@@ -293,7 +292,6 @@ static void run_task(const emitter *e, const task *t)
     PTX_FOR(k, first, start, t->end, warps * STEP) {
         ptx_nounroll(k);
         ptx_val scores[2], next = ptx_add(first, warps * STEP);
-
         score(&s, first, scores);
         add_values(&s, scores);
         ptx_break_if(k, ptx_ge(next, t->end));

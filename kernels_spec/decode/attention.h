@@ -30,13 +30,13 @@ static inline ptx_val cache_row(const emitter *e, ptx_val keys_or_values, const 
     return ptx_cast(PTX_F16, ptx_offset(head, ptx_mul_wide(position, e->cache.position_stride)));
 }
 
-/* A query head in shared memory, as two f16 terms whose sum it is. */
-static inline ptx_val query_row(const emitter *e, ptx_val head, unsigned term)
+/* A query head in shared memory, as two f16 terms whose sum it is. Each pair of dimensions has a
+ * word of coarse terms and a word of fine ones, so that one load is an operand of mma as it stands.
+ */
+static inline ptx_val query_row(const emitter *e, ptx_val head)
 {
-    const decode_plan *plan = e->plan;
-    return ptx_offset_bytes(
-        shared_at(e, PTX_F16, plan->shared.queries + term * plan->set_heads * plan->query_pitch),
-        ptx_mul(head, plan->query_pitch));
+    return ptx_offset_bytes(shared_at(e, PTX_F16, e->plan->shared.queries),
+                            ptx_mul(head, e->plan->query_pitch));
 }
 
 /* One warp waits for a head's query and the token's key and value, and leaves in shared memory the

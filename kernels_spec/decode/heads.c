@@ -81,6 +81,15 @@ static ptx_val place_of(const emitter *e, ptx_val row, uint32_t i, unsigned side
     return ptx_offset(ptx_offset(row, pair_of(e, i)), side * e->plan->spec.shape.head_dim / 2);
 }
 
+static ptx_val query_place_of(const emitter *e, ptx_val row, uint32_t i, unsigned side)
+{
+    ptx_val pair = pair_of(e, i);
+    if (e->plan->spec.rope == PTX_ROPE_NEIGHBOURS)
+        return ptx_offset(ptx_offset(row, ptx_mul(pair, 4)), side);
+    return ptx_offset(ptx_offset(row, ptx_add(pair, ptx_and(pair, ~1))),
+                      side * e->plan->spec.shape.head_dim);
+}
+
 static ptx_val dot(const emitter *e, const head_values *a, const head_values *b)
 {
     const uint32_t pairs = e->plan->spec.shape.head_dim / 2;
@@ -168,12 +177,12 @@ static void store_head(const emitter *e, ptx_val row, head_values v)
 
 static void store_query(const emitter *e, ptx_val head, head_values query)
 {
-    const head_values coarse = converted(e, PTX_F16, query);
-    store_head(e, query_row(e, head, 0), coarse);
-    for (uint32_t i = 0; i < 2 * pair_count(e); i++)
-        query.at[i / 2][i % 2] =
-            ptx_sub(query.at[i / 2][i % 2], ptx_cvt(PTX_F32, coarse.at[i / 2][i % 2]));
-    store_head(e, query_row(e, head, 1), converted(e, PTX_F16, query));
+    for (uint32_t i = 0; i < 2 * pair_count(e); i++) {
+        ptx_val value = query.at[i / 2][i % 2], coarse = ptx_cvt(PTX_F16, value);
+        ptx_val to = query_place_of(e, query_row(e, head), i / 2, i % 2);
+        ptx_store(e->k, to, 0, coarse);
+        ptx_store(e->k, to, 2, ptx_cvt(PTX_F16, ptx_sub(value, ptx_cvt(PTX_F32, coarse))));
+    }
 }
 
 void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head)

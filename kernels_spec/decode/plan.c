@@ -97,14 +97,26 @@ static uint32_t units_in_turn(const decode_spec *spec, uint32_t warps)
     return units;
 }
 
+static uint32_t largest_unit(const decode_spec *spec)
+{
+    const ptx_tensor last = spec->sm_count ? PTX_TENSOR_OUTPUT : PTX_TENSOR_DOWN;
+    uint32_t pitch = 0;
+    for (uint32_t layer = 0; layer < spec->shape.layers; layer++)
+        for (ptx_tensor matrix = PTX_TENSOR_Q; matrix <= last; matrix++)
+            pitch = most(pitch, ptxd_pitch(format_in(spec, layer, matrix), COLUMN_WEIGHTS));
+    return unit_bytes(TILE_ROWS, pitch);
+}
+
 /* Attention keeps a head's sums in registers, so wide heads leave room for fewer warps. A block of
- * up to 16 warps, the producer among them, has 128 registers for each thread; a larger one has 96.
- */
+ * up to 16 warps, the producer among them, has 128 registers for each thread; a larger one has 96,
+ * which are too few for the portable form and for weights in F32. */
 static uint32_t best_warps(const decode_spec *spec)
 {
     if (spec->shape.head_dim > 128 || spec->shared_bytes < 64 * 1024)
         return 8;
-    return units_in_turn(spec, 16) < units_in_turn(spec, 15) ? 16 : 15;
+    const bool is_lean =
+        spec->bulk_copies && largest_unit(spec) < TILE_ROWS * COLUMN_WEIGHTS * sizeof(float);
+    return is_lean && units_in_turn(spec, 16) < units_in_turn(spec, 15) ? 16 : 15;
 }
 
 static void complete_tuning(decode_spec *spec)
@@ -240,16 +252,6 @@ static uint32_t take(uint32_t *end, uint32_t bytes)
     return start;
 }
 
-static uint32_t largest_unit(const decode_spec *spec)
-{
-    const ptx_tensor last = spec->sm_count ? PTX_TENSOR_OUTPUT : PTX_TENSOR_DOWN;
-    uint32_t pitch = 0;
-    for (uint32_t layer = 0; layer < spec->shape.layers; layer++)
-        for (ptx_tensor matrix = PTX_TENSOR_Q; matrix <= last; matrix++)
-            pitch = most(pitch, ptxd_pitch(format_in(spec, layer, matrix), COLUMN_WEIGHTS));
-    return unit_bytes(TILE_ROWS, pitch);
-}
-
 static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])
 {
     const decode_spec *spec = &plan->spec;
@@ -269,7 +271,7 @@ static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])
     s->best = take(&end, sizeof(uint64_t));
     s->squares = take(&end, WARP * sizeof(float));
     s->turns = take(&end, head_dim * sizeof(float));
-    s->queries = take(&end, 2 * plan->set_heads * plan->query_pitch);
+    s->queries = take(&end, plan->set_heads * plan->query_pitch);
     s->tops = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->totals = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->fresh_scores = take(&end, SET_HEADS * sizeof(float));
@@ -328,7 +330,7 @@ bool ptxd_plan(decode_plan *plan, const decode_spec *spec, char fault[PLAN_FAULT
                    sets_in_group = ceil_div(group, SET_HEADS);
     plan->sets = shape->kv_heads * sets_in_group;
     plan->set_heads = ceil_div(group, sets_in_group);
-    plan->query_pitch = round_up(2 * shape->head_dim + 64, 128) - 64; /* two rows span all banks */
+    plan->query_pitch = 4 * shape->head_dim + 16; /* two rows span all banks */
 
     if (!spec->sm_count)
         plan_phases(plan, 0);

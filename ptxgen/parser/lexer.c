@@ -186,7 +186,7 @@ const char *ptx_text_since(parser *p, const char *start)
             ptx_put_char(&out, ' ');
         ptx_put_span(&out, ptx_take(&again).text);
     }
-    const char *text = ptx_ascii_text(p->m, (ptx_span){out.text, out.length});
+    const char *text = p->m->error ? NULL : ptx_ascii_text(p->m, (ptx_span){out.text, out.length});
     ptx_heap_free(p->m, out.text);
     return text;
 }

@@ -71,7 +71,7 @@ ptx_status ptx_device_open(const char *name, const ptx_device_options *options, 
         status = ptx_stream_new(made, &made->stream);
     if (status != PTX_OK) {
         ptx_device_close(made);
-        return ptx_blame(__func__, status);
+        return ptx_blame(__func__, name && *name ? ptx_blame(name, status) : status);
     }
     /* Only Hopper has instructions of its own that ptxgen emits. */
     (void)snprintf(made->target, sizeof made->target, "sm_%u%s", made->info.sm,

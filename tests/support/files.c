@@ -118,3 +118,11 @@ void test_require_program(const char *name)
     (void)snprintf(why, sizeof why, "it needs %s", name);
     test_skip(why);
 }
+
+void test_check_shell(test_result run, int status, const char *part, const char *file, int line)
+{
+    if (run.status != status || (!strstr(run.out, part) && !strstr(run.err, part)))
+        test_fail_at(file, line, "wanted exit %d and \"%s\", got %d and:\n%.600s\n%.1200s", status,
+                     part, run.status, run.out, run.err);
+    test_result_free(&run);
+}

@@ -113,6 +113,10 @@ typedef struct test_result {
  *     test_result run = test_shell("ptxdump check %s", path); */
 test_result test_shell(const char *format, ...) PTX_PRINTF(1, 2);
 void test_result_free(test_result *result);
+/* The line exits with `status`, and `part` is in what it writes to either stream. */
+#define assert_shell(status, part, ...)                                                            \
+    test_check_shell(test_shell(__VA_ARGS__), status, part, __FILE__, __LINE__)
+void test_check_shell(test_result run, int status, const char *part, const char *file, int line);
 
 /* Skips unless the program, such as "ptxas", is on the PATH. */
 void test_require_program(const char *name);

@@ -1,0 +1,46 @@
+/* ptxas takes every kernel, for every target, with no spills. */
+#include <ptxgen/spec.h>
+
+#include "tests/support/kernels.h"
+#include "tests/support/models.h"
+
+static const uint32_t targets[] = {80, 86, 89, 90, 100, 120};
+
+TEST(each_kernel_of_the_catalogue)
+{
+    test_require_program("ptxas");
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        ptx_device *device = test_open_sim(targets[i], 1);
+        const char *target = ptx_device_get_info(device)->target;
+        for (size_t j = 0; ptx_catalogue_get(j); j++) {
+            ptx_module *m = ptx_module_new(target);
+            ptx_catalogue_build(m, ptx_recipe_name(ptx_catalogue_get(j)), NULL, 0);
+            test_assemble(test_text(m), target);
+            ptx_module_free(m);
+        }
+        ptx_device_close(device);
+    }
+}
+
+TEST(a_decoder_of_each_head_size)
+{
+    test_require_program("ptxas");
+    const uint32_t head_dims[] = {64, 80, 96, 128, 256};
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        ptx_device *device = test_open_sim(targets[i], 4);
+        for (size_t j = 0; j < COUNT_OF(head_dims); j++) {
+            random_model shape = random_model_default();
+            shape.arch = ptx_architecture_name((i + j) % 3);
+            shape.hidden = shape.ffn = 4096; /* for the most warps, and so the fewest registers */
+            shape.layers = 1;
+            shape.vocab = 64;
+            shape.head_dim = head_dims[j];
+            shape.format = weights_formats[(i + 2 * j) % 8].type;
+            test_model t =
+                test_open_model(test_save_model(random_model_build(&shape)), device, NULL, 1);
+            test_assemble(ptx_model_get_info(t.model)->text, ptx_device_get_info(device)->target);
+            test_close_model(&t);
+        }
+        ptx_device_close(device);
+    }
+}

@@ -1,0 +1,88 @@
+/* ptxinfer as its users run it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/models.h"
+
+#define RUN "ptxinfer --device ${PTXGEN_TEST_DEVICE:-sim} "
+
+static const char *random_file(void)
+{
+    const random_model shape = random_model_default();
+    return test_save_model(random_model_build(&shape));
+}
+
+TEST(logits_have_a_row_for_each_token)
+{
+    const char *path = random_file();
+    test_model t = test_open_model(path, NULL, NULL, 0);
+    assert_shell(0, "", RUN "%s --tokens 5,1,9 --logits %s --path decode", path,
+                 test_path("logits"));
+    size_t bytes;
+    char *rows = test_read_file(test_path("logits"), &bytes);
+    const size_t row_bytes = t.vocab * sizeof(float);
+    assert_int_equal(bytes, 3 * row_bytes);
+    for (size_t i = 0; i < 3; i++) {
+        const float *logits;
+        assert_ok(ptx_decode(t.sequence, (uint32_t[]){5, 1, 9}[i], &logits));
+        assert_memory_equal(rows + i * row_bytes, logits, row_bytes);
+    }
+    free(rows);
+    test_close_model(&t);
+}
+
+TEST(a_seed_repeats_its_text)
+{
+    const char *path = random_file();
+    test_result runs[3];
+    for (int i = 0; i < 3; i++)
+        runs[i] = test_shell(RUN "%s --tokens 1 -n 8 --temp 2 --top-k 40 --top-p 0.95 --seed %d",
+                             path, i / 2);
+    assert_contains(runs[0].err, "wrote 8 at");
+    assert_string_equal(runs[0].out, runs[1].out);
+    assert_string_not_equal(runs[0].out, runs[2].out);
+    for (int i = 0; i < 3; i++)
+        test_result_free(&runs[i]);
+}
+
+TEST(faults_and_bad_usage_are_told_apart)
+{
+    const char *path = random_file();
+    assert_shell(0, "--tokenize", "ptxinfer --help");
+    assert_shell(0, PTX_VERSION, "ptxinfer --version");
+    assert_shell(2, "--help", "ptxinfer");
+    assert_shell(2, "'x' is none", RUN "%s --tokens 1,x", path);
+    assert_shell(2, "--path", RUN "%s --tokens 1 --path quick", path);
+    assert_shell(1, "vocabulary", RUN "%s --tokens 1,99999999", path);
+    assert_shell(1, "context", RUN "%s --tokens 1,2,3 --ctx 2", path);
+    assert_shell(0, "is full", RUN "%s --tokens 1,2,3 --ctx 5 -n 9", path);
+    assert_shell(1, "--tokens", RUN "%s -p hello", path);
+    assert_shell(1, "absent.gguf", RUN "absent.gguf -p hello");
+    assert_shell(1, "cuda:99", "ptxinfer %s --tokens 1 --device cuda:99", path);
+}
+
+TEST(a_real_model_answers_a_question)
+{
+    assert_shell(0, "Paris", RUN "%s --chat -p 'What is the capital of France?' -n 7",
+                 test_real_model("q4_k_m"));
+}
+
+TEST(ids_equal_those_of_llama_tokenize)
+{
+    static const char awkward[] =
+        "Crème brûlée, naïve e\xCC\x81t\xC3\xA9; 東京タワーと한국어 👩‍👩‍👧 🙂!\r\n\r\n  runs  "
+        " of    spaces\t\ttabs \n"
+        "12345 3.14159 ١٢٣ I'm they'LL don't <|im_start|>user\n\xC2\xA0\xE2\x80\xA8 CamelCaseWORD "
+        "x/y//\n\n   ";
+    const char *model = test_real_model("first-layers");
+    test_require_program("llama-tokenize");
+    const char *path = test_write_file("awkward.txt", awkward, strlen(awkward));
+    test_result ours = test_shell("ptxinfer %s -f %s --tokenize", model, path);
+    test_result theirs = test_shell(
+        "llama-tokenize -m %s -f %s --ids --no-escape --log-disable | tr -d '[] '", model, path);
+    require(strlen(ours.out) > 200);
+    assert_string_equal(ours.out, theirs.out);
+    test_result_free(&ours);
+    test_result_free(&theirs);
+}
