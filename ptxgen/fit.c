@@ -193,6 +193,8 @@ static bool fit_label(const fitting *f, const ptx_ir_operand *operand)
 
 static bool fit_operand(const fitting *f, const ptx_ir_operand *operand)
 {
+    if (!f->rule)
+        return refuse(f, SHAPE, "is one too many");
     switch (f->rule->kind) {
     case PTX_IR_TAKES_CONSTANT:
         return operand->kind == PTX_IR_INT || refuse(f, SHAPE, "must be an integer constant");

@@ -52,9 +52,9 @@ static bool has_choice(ptx_span group, ptx_span word)
 
 static size_t choice_count(ptx_span group)
 {
-    size_t count = take_char(&group, '?');
-    for (; group.length; count++)
-        ptx_span_cut(&group, '|');
+    size_t count = 1 + take_char(&group, '?');
+    for (size_t i = 0; i < group.length; i++)
+        count += group.at[i] == '|';
     return count;
 }
 

@@ -71,7 +71,7 @@ class Model:
 
     def cached(self, x: np.ndarray) -> np.ndarray:
         """Keys or values as the cache holds them, repeated for each query head."""
-        rounded = x.astype(self.cache_type).astype(np.float64)
+        rounded: np.ndarray = x.astype(self.cache_type).astype(np.float64)
         return np.repeat(rounded, self.heads // self.kv_heads, axis=1)
 
     def attention(self, x: np.ndarray, at: str) -> np.ndarray:
@@ -121,7 +121,7 @@ def main() -> int:
         expected.astype("<f4").tofile(args.write)
         return 0
     found = np.fromfile(args.compare, "<f4").reshape(expected.shape)
-    worst = np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1))
+    worst: float = np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1))
     print(f"worst relative error of a token's logits: {worst:.2e}")
     return 0 if worst <= args.tolerance else 1
 

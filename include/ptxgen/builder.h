@@ -471,11 +471,11 @@ void ptx_keep_at(ptx_fn *k, ptx_val v, PTX_AT);
 
 /* Each of these opens a construct that ptx_end closes. One left open is an error. ptx_else turns
  * the open ptx_if to its other arm. ptx_for reads its bounds once and counts while the index is
- * below `to` (above it, if `step` is a negative constant); bare numbers alone make a u32 index, or
- * an s32 if one is negative. ptx_loop runs until it is left. */
+ * below `to` (above it, if the stride is a negative constant); bare numbers alone make a u32 index,
+ * or an s32 if one is negative. ptx_loop runs until it is left. */
 void ptx_if_at(ptx_fn *k, ptx_val condition, PTX_AT);
 void ptx_else_at(ptx_fn *k, PTX_AT);
-void ptx_for_at(ptx_fn *k, ptx_val from, ptx_val to, ptx_val step, PTX_AT);
+void ptx_for_at(ptx_fn *k, ptx_val from, ptx_val to, ptx_val stride, PTX_AT);
 void ptx_loop_at(ptx_fn *k, PTX_AT);
 void ptx_end_at(ptx_fn *k, PTX_AT);
 #define ptx_if(k, condition) ptx_if_at(k, PTX_VAL(condition), PTX_HERE)
@@ -555,10 +555,10 @@ void ptx_print_at(ptx_fn *k, const char *format, const ptx_val *arguments, size_
 /* An instruction by its full name, with operands in PTX's order, checked against the instruction
  * table. What it writes must be variables, which are written in place. A pointer stands for its
  * address as a number; ptx_addr(pointer) is the memory there.
- *     PTX_INST(k, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", acc, a, ptx_vec(b0, b1),
- * acc); PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), 16); PTX_INST(k,
- * "elect.sync", ptx_pair(ptx_sink(k), leader), PTX_ALL_LANES); PTX_INST(k,
- * "cp.async.commit_group"); */
+ *     PTX_INST(k, "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", d, ptx_vec(a0, a1), b, d);
+ *     PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), 16);
+ *     PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), leader), PTX_ALL_LANES);
+ *     PTX_INST(k, "cp.async.commit_group"); */
 void ptx_inst_at(ptx_fn *k, const char *name, const ptx_val *operands, size_t count, PTX_AT);
 #define ptx_inst(k, name, operands, count) ptx_inst_at(k, name, operands, count, PTX_HERE)
 #define PTX_INST(k, ...) ptx_inst_at(k, PTX_NAMED_(__VA_ARGS__), PTX_HERE)

@@ -205,7 +205,7 @@ static void merge_dimension(const scanner *s, ptx_val first, ptx_val in_round, p
 {
     const emitter *e = s->e;
     const uint32_t warps = e->plan->spec.tuning.warps;
-    ptx_val row = ptx_offset(merged_row(s, in_round, ptx_u32(e->k, 0)), dim), terms[WARP];
+    ptx_val row = ptx_offset(merged_row(s, in_round, ptx_u32(e->k, 0)), dim), terms[WARP] = {0};
     for (uint32_t w = 0; w < warps; w++)
         terms[w] = ptx_load(row, w * s->head_dim);
     ptx_val summary = ptx_load_v4(summary_of(e, ptx_add(first, in_round)), 0);

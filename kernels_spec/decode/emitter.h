@@ -115,7 +115,7 @@ typedef struct unit_place {
 
 ptx_val ptxd_passes(const emitter *e, const phase_plan *p);
 share ptxd_share(const emitter *e, const phase_plan *p, ptx_val pass);
-stretch ptxd_stretch(const phase_plan *p, const share *s, unsigned segment_index,
+stretch ptxd_stretch(const phase_plan *p, const share *from, unsigned segment_index,
                      const weight_format *format, ptx_val group);
 unit_place ptxd_unit_place(const emitter *e, const stretch *s, ptx_val tile, ptx_val column);
 
@@ -145,7 +145,7 @@ typedef struct output {
 } output;
 
 /* It starts the loads that finishing needs. */
-output ptxd_output(const emitter *e, const phase_plan *p, const share *s);
+void ptxd_begin_output(const emitter *e, const phase_plan *p, const share *s, output *o);
 void ptxd_finish_output(const emitter *e, const phase_plan *p, const output *o);
 
 #endif

@@ -256,7 +256,8 @@ void ptxd_emit_matrices(emitter *e, const phase_plan *p)
     ptx_val pass;
     ptxd_repeat(e->k, p->passes, ptxd_passes(e, p), &pass);
     const share s = ptxd_share(e, p, pass);
-    const output o = ptxd_output(e, p, &s);
+    output o;
+    ptxd_begin_output(e, p, &s, &o);
     multiply_share(e, p, &s, pass);
     ptxd_sync_consumers(e);
     ptxd_stamp(e, 1);

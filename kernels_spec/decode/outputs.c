@@ -6,33 +6,34 @@
 
 static ptx_val bias_at(const emitter *e, ptx_tensor matrix, ptx_val row)
 {
-    const ptx_transformer *shape = &e->plan->spec.shape;
     ptx_val bias = e->tensors[bias_of(matrix)];
-    return bias ? ptx_load_with(bias, ptx_min(row, ptx_tensor_rows(shape, matrix) - 1), PTX_NC)
-                : NULL;
+    return bias ? ptx_offset(bias, row) : NULL;
 }
 
 /* Thread i has row i of the share's matrices, one after the other. */
-static output concatenated(const emitter *e, const phase_plan *p, const share *s)
+static output concatenated(const emitter *e, const phase_plan *p, const share *s, ptx_val *has_bias)
 {
     ptx_fn *k = e->k;
     output o = {ptx_bool(k, 0), ptx_u32(k, 0), {e->thread}, {NULL}, NULL};
     ptx_val in_share = e->thread;
     uint32_t rows_before = 0;
+    *has_bias = ptx_bool(k, 0);
     for (unsigned i = 0; i < p->phase->matrix_count; i++) {
         ptx_val is_here = ptx_lt(in_share, s->count[i]), row = ptx_add(s->first[i], in_share);
         ptx_val bias = bias_at(e, p->phase->matrices[i], row);
         o.is_there = ptx_or(o.is_there, is_here);
         o.index = ptx_select(is_here, ptx_add(row, rows_before), o.index);
-        if (bias)
-            o.bias[0] = ptx_select(is_here, bias, o.bias[0] ? o.bias[0] : ptx_f32(k, 0));
+        if (bias) {
+            o.bias[0] = o.bias[0] ? ptx_select(is_here, bias, o.bias[0]) : bias;
+            *has_bias = ptx_or(*has_bias, is_here);
+        }
         in_share = ptx_sub(in_share, s->stored[i]);
         rows_before += ptx_tensor_rows(&e->plan->spec.shape, p->phase->matrices[i]);
     }
     return o;
 }
 
-static output paired(const emitter *e, const phase_plan *p, const share *s)
+static output paired(const emitter *e, const phase_plan *p, const share *s, ptx_val *has_bias)
 {
     output o = {ptx_lt(e->thread, s->count[0]),
                 ptx_add(s->first[0], e->thread),
@@ -41,25 +42,39 @@ static output paired(const emitter *e, const phase_plan *p, const share *s)
                 NULL};
     for (unsigned i = 0; i < 2; i++)
         o.bias[i] = bias_at(e, p->phase->matrices[i], o.index);
+    *has_bias = o.is_there;
     return o;
 }
 
+/* From its address to its value. The load is an ordered one, or ptxas would put it off until the
+ * sums are there, and every block would wait for the memory. */
+static void load_bias(ptx_fn *k, ptx_val has_bias, ptx_val *bias)
+{
+    ptx_var value = ptx_var_from(k, ptx_f32(k, 0));
+    ptx_guard(k, has_bias);
+    ptx_load_ordered(k, value, *bias, PTX_RELAXED | PTX_CTA);
+    *bias = ptx_get(value);
+}
+
 /* This block has seen all of the residual's channel in an earlier phase, so it need not poll. */
-output ptxd_output(const emitter *e, const phase_plan *p, const share *s)
+void ptxd_begin_output(const emitter *e, const phase_plan *p, const share *s, output *o)
 {
     const phase *what = p->phase;
-    output o = what->kind == GATE ? paired(e, p, s) : concatenated(e, p, s);
+    ptx_val has_bias;
+    *o = (what->kind == GATE ? paired : concatenated)(e, p, s, &has_bias);
+    for (unsigned i = 0; i < 2; i++)
+        if (o->bias[i])
+            load_bias(e->k, has_bias, &o->bias[i]);
     if (what->kind == ADD_RESIDUAL && what->residual == HIDDEN && e->input)
-        o.residual = ptx_cvt(PTX_F32, ptx_load(e->input, o.index));
+        o->residual = ptx_cvt(PTX_F32, ptx_load(e->input, o->index));
     else if (what->kind == ADD_RESIDUAL)
-        o.residual = ptx_load_with(ptxd_channel(e, what->residual),
-                                   ptxd_channel_place(what->residual, o.index), PTX_CG);
-    return o;
+        o->residual = ptx_load_with(ptxd_channel(e, what->residual),
+                                    ptxd_channel_place(what->residual, o->index), PTX_CG);
 }
 
 static ptx_val sum_of_columns(const phase_plan *p, ptx_val first, uint32_t stride)
 {
-    ptx_val terms[WARP];
+    ptx_val terms[WARP] = {0};
     for (uint32_t i = 0; i < p->width; i++)
         terms[i] = ptx_load(first, i * stride);
     return fold(PTX_ADD, terms, p->width);

@@ -177,7 +177,7 @@ static phase_plan plan_phase(const decode_spec *spec, const phase *what, uint32_
     for (unsigned i = 0; i < p.segment_count; i++)
         tiles += ceil_div(p.segments[i].rows, TILE_ROWS);
     /* As few teams as take no longer: each polls the input, and quantises it. */
-    p.teams = ceil_div(tiles, ceil_div(tiles, spec->tuning.warps / p.width));
+    p.teams = ceil_div(tiles, most(ceil_div(tiles, most(spec->tuning.warps / p.width, 1)), 1));
     return p;
 }
 

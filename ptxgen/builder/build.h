@@ -298,7 +298,7 @@ void ptx_emit(const site *at, const char *name, const ptx_val *operands, size_t 
 /* ---- The rest ---- */
 
 /* ptx_op_at and ptx_cvt_at on behalf of another call (arithmetic.c, convert.c). */
-ptx_val ptx_operate(const site *at, ptx_operation op, ptx_flags flags, const ptx_val *operands,
+ptx_val ptx_operate(const site *at, ptx_operation op, ptx_flags flags, const ptx_val *given,
                     size_t count);
 ptx_val ptx_convert(const site *at, ptx_type to, ptx_flags flags, ptx_val v);
 const char *ptx_operation_name(ptx_operation op);

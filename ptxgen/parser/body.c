@@ -141,7 +141,8 @@ static void read_operands(parser *p, ptx_ir_stmt *stmt)
     size_t label_place = 0;
     for (bool more = !next_is(p, ";"); more && has_more(p); more = ptx_accept(p, ",")) {
         const token first = p->next;
-        ptx_ir_operand operand = stmt->form->row ? read_operand(p, stmt->form) : read_verbatim(p);
+        ptx_ir_operand operand =
+            stmt->form && stmt->form->row ? read_operand(p, stmt->form) : read_verbatim(p);
         if (operand.kind == PTX_IR_NONE && label.kind != TOKEN_END)
             ptx_parse_fail(p, label.text.at, "'%.*s' is not declared", SHOWN(label.text));
         if (operand.kind == PTX_IR_NONE) {

@@ -180,7 +180,7 @@ static void read_dimensions(parser *p, initialiser *in)
     }
     in->strides[in->levels] = variable->size;
     for (unsigned i = in->levels; i-- && !p->m->error;) {
-        if (counts[i] > LARGEST_VARIABLE / in->strides[i + 1])
+        if (counts[i] && in->strides[i + 1] > LARGEST_VARIABLE / counts[i])
             ptx_parse_fail(p, p->taken - 1, "'%s' is larger than any memory", variable->name);
         in->strides[i] = counts[i] * in->strides[i + 1];
     }

@@ -148,9 +148,9 @@ static uint64_t of_integers(char op, uint64_t a, uint64_t b)
     case '*':
         return a * b;
     case '/':
-        return b == UINT64_MAX ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b);
+        return !b || b == UINT64_MAX ? a * b : (uint64_t)((int64_t)a / (int64_t)b);
     default:
-        return a % b;
+        return b ? a % b : 0;
     }
 }
 

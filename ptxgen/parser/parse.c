@@ -103,7 +103,7 @@ static ptx_body *body_for(parser *p, token name, bool is_kernel)
     const ptx_ir_symbol *known = ptx_map_get(&p->m->globals, name.text);
     if (known && (!known->function || known->function->is_kernel != is_kernel))
         ptx_parse_fail(p, name.text.at, "'%.*s' is declared twice", SHOWN(name.text));
-    if (p->m->error || !known)
+    if (p->m->error || !known || !known->function)
         return ptx_new_body(p->m, name.text);
     return known->function->is_defined ? ptx_arena_alloc(p->m, sizeof(ptx_body))
                                        : (ptx_body *)known->function;

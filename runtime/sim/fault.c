@@ -103,7 +103,7 @@ static size_t note_waits(const sim_warp *w, wait *waits, size_t count)
     for (const sim_path *path = w->paths; path < w->paths + w->path_count; path++) {
         const sim_op *op = waiting_place(w, path);
         size_t i = 0;
-        while (i < count && waits[i].op != op)
+        while (i < count && (waits[i].op != op || waits[i].warp->blocked_at != w->blocked_at))
             i++;
         if (i == count && count < LISTED_WAITS)
             waits[count++] = (wait){op, w, *path, 0};

@@ -47,11 +47,10 @@ static const sim_instruction *find_general(const sim_form *f)
     static const sim_instruction *const tables[] = {
         ptx_sim_comparisons, ptx_sim_conversions, ptx_sim_transfers, ptx_sim_atomics,
         ptx_sim_collectives, ptx_sim_barriers,    ptx_sim_mbarriers, ptx_sim_copies,
-        ptx_sim_matrices,    ptx_sim_controls,    ptx_sim_calls,
-    };
+        ptx_sim_matrices,    ptx_sim_controls,    ptx_sim_calls,     NULL};
     const sim_instruction *found =
         find_in(has_float(f) ? ptx_sim_reals : ptx_sim_integers, f->ir->spelling);
-    for (size_t i = 0; !found && i < SIM_COUNT(tables); i++)
+    for (size_t i = 0; !found && tables[i]; i++)
         found = find_in(tables[i], f->ir->spelling);
     return found;
 }

@@ -102,7 +102,7 @@ const char *test_path(const char *name);
 /* Writes `name` in that folder, and returns its path. */
 const char *test_write_file(const char *name, const void *data, size_t bytes);
 /* A file's bytes and a NUL after them, from malloc. `bytes` may be NULL. */
-char *test_read_file(const char *path, size_t *bytes);
+char *test_read_file(const char *where, size_t *bytes);
 
 typedef struct test_result {
     int status;      /* the exit status, or 128 plus the signal */

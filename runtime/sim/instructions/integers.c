@@ -249,7 +249,7 @@ static uint64_t extract(const sim_form *f, const uint64_t *in)
 static uint64_t insert(const sim_form *f, const uint64_t *in)
 {
     const unsigned start = field_bound(f, in[2]);
-    if (start >= f->bits)
+    if (start >= f->bits || start >= 64)
         return in[1];
     const uint64_t mask = sim_mask(field_bound(f, in[3])) << start;
     return (in[1] & ~mask) | (in[0] << start & mask);

@@ -244,3 +244,12 @@ TEST(the_first_layers_of_a_real_model)
     test_match_reference(&t, 0, test_on_gpu() ? 40 : 4, false);
     test_close_model(&t);
 }
+
+TEST(a_cache_of_8_gib_at_65536_positions)
+{
+    test_require_gpu();
+    random_model shape = with_heads(256, 32, 8, 128); /* the attention of Llama 3.1 8B */
+    shape.layers = 32;
+    shape.context = 65536;
+    check(shape, 65535, 1);
+}

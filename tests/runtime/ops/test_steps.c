@@ -306,3 +306,28 @@ TEST(a_trace_has_each_part_of_each_phase)
     test_close_model(&traced);
     test_close_model(&t);
 }
+
+TEST(a_hundred_thousand_tokens_give_the_same_bits_twice)
+{
+    enum { TOKENS = 100000, CONTEXT = 2000 };
+    test_require_gpu();
+    random_model shape = random_model_default();
+    shape.hidden = 1024;
+    shape.ffn = 2048;
+    test_model t = test_open_random(&shape, CONTEXT);
+    uint64_t hashes[2] = {0};
+    for (int run = 0; run < 2; run++) {
+        for (size_t i = 0; i < TOKENS; i++) {
+            const float *logits;
+            if (i % CONTEXT == 0)
+                assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0));
+            assert_ok(ptx_decode(t.sequence, test_token(&t, i), &logits));
+            for (uint32_t j = 0, bits; j < t.vocab; j++) {
+                memcpy(&bits, logits + j, sizeof bits);
+                hashes[run] = hashes[run] * 0x100000001B3 + bits;
+            }
+        }
+    }
+    assert_int_equal(hashes[0], hashes[1]);
+    test_close_model(&t);
+}
