@@ -12,6 +12,8 @@
 
 #include <ptxgen/device.h>
 
+#include "tools/common/numbers.h"
+
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* `TEST(name) { ... }` defines a test and enters it in the program's list. A program runs them all,
@@ -80,12 +82,6 @@ uint64_t test_random_below(test_rng *rng, uint64_t bound);
 float test_random_uniform(test_rng *rng, float low, float high);
 float test_random_normal(test_rng *rng);
 void test_random_bytes(test_rng *rng, void *into, size_t bytes);
-
-/* These round to the nearest, and ties to even. */
-uint16_t test_f16_from_float(float value);
-float test_f16_to_float(uint16_t bits);
-uint16_t test_bf16_from_float(float value);
-float test_bf16_to_float(uint16_t bits);
 
 /* The norm of got - wanted over that of wanted; infinite if either holds a NaN. */
 double test_relative_error(const float *got, const float *wanted, size_t count);

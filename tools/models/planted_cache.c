@@ -24,7 +24,7 @@ static uint16_t *random_halves(size_t count, float deviation, uint64_t seed)
     uint64_t bits = 0;
     for (size_t i = 0; i < count; i++, bits /= TABLE) {
         if (i % 4 == 0)
-            bits = weights_random_bits(&seed);
+            bits = random_bits(&seed);
         halves[i] = table[bits % TABLE];
     }
     return halves;

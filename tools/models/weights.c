@@ -3,35 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-static float float_from_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-float half_to_float(uint16_t bits)
-{
-    uint32_t exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float magnitude = exponent == 0    ? (float)fraction * 0x1p-24F
-                      : exponent == 31 ? float_from_bits(0x7f800000 | fraction << 13)
-                                       : float_from_bits((exponent + 112) << 23 | fraction << 13);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-uint16_t half_from_double(double value)
-{
-    uint16_t sign = signbit(value) ? 0x8000 : 0;
-    double magnitude = fabs(value);
-    if (isnan(value))
-        return 0x7fff;
-    if (magnitude >= 65520)
-        return sign | 0x7c00;
-    int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-    int units = (int)nearbyint(ldexp(magnitude, 10 - exponent));
-    return (uint16_t)(sign | (((exponent + 14) << 10) + units));
-}
-
 static uint16_t load_u16(const uint8_t *at)
 {
     return (uint16_t)(at[0] | at[1] << 8);
@@ -179,19 +150,6 @@ void weights_decode(uint32_t type, const void *data, size_t count, float *weight
     }
 }
 
-uint64_t weights_random_bits(uint64_t *seed)
-{
-    uint64_t bits = *seed += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-}
-
-static float random_fraction(uint64_t *seed)
-{
-    return (float)(weights_random_bits(seed) >> 40) * 0x1p-24F;
-}
-
 static void store_u16(uint8_t *at, uint16_t bits)
 {
     memcpy(at, &bits, sizeof bits);
@@ -212,11 +170,11 @@ static void randomise_block(const weights_format *format, uint8_t *block, float 
                             uint64_t *seed)
 {
     for (uint32_t at = 0; at < format->block_bytes; at += 2)
-        store_u16(block + at, (uint16_t)weights_random_bits(seed));
+        store_u16(block + at, (uint16_t)random_bits(seed));
     float scale = deviation / format->code_deviation * (0.5F + random_fraction(seed));
     if (format->second_scale != 0)
         store_u16(block + format->scale_at + 2, half_from_double(scale * format->second_scale));
-    else if (weights_random_bits(seed) & 1)
+    else if (random_bits(seed) & 1)
         scale = -scale;
     store_u16(block + format->scale_at, half_from_double(scale));
 }

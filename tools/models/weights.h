@@ -5,6 +5,8 @@
 
 #include <ptxgen/base.h>
 
+#include "tools/common/numbers.h"
+
 /* GGUF's type numbers. */
 enum {
     WEIGHTS_F32 = 0,
@@ -42,11 +44,5 @@ void weights_decode(uint32_t type, const void *data, size_t count, float *weight
 
 /* Random weights of mean 0 and about this deviation. `*seed` moves on. */
 void weights_randomise(uint32_t type, void *data, size_t count, float deviation, uint64_t *seed);
-
-/* The next of a sequence of random numbers. */
-uint64_t weights_random_bits(uint64_t *seed);
-
-float half_to_float(uint16_t bits);
-uint16_t half_from_double(double value); /* to the nearest, and ties to even */
 
 #endif

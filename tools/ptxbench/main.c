@@ -4,6 +4,7 @@
 static const cli_verb verbs[] = {
     {"decode", bench_decode, "tokens a second through the megakernel"},
     {"block", bench_block, "one transformer block, beside its phases launched in turn"},
+    {"adam", bench_adam, "an event of row-sparse Adam"},
     {0},
 };
 

@@ -8,7 +8,7 @@
 #include "tools/common/cli.h"
 #include "tools/common/file.h"
 #include "tools/common/memory.h"
-#include "tools/models/weights.h"
+#include "tools/common/numbers.h"
 
 #define MOST_FILE_BYTES ((size_t)1 << 40)
 
@@ -41,7 +41,7 @@ static bool read_real(ptx_type type, const char *text, uint64_t *bits)
     else
         memcpy(bits, &single, sizeof single);
     if (type == PTX_BF16)
-        *bits = isnan(value) ? 0x7FFF : (*bits + 0x7FFF + (*bits >> 16 & 1)) >> 16;
+        *bits = bf16_from_float(single);
     return *text && !*end;
 }
 

@@ -173,8 +173,8 @@ TEST(rope_at_position_131071)
                                   sizeof *key * HEAD);
     for (int i = 0; i < HEAD / 2; i++) {
         const double angle = POSITION * pow(500000, -2.0 * i / HEAD);
-        assert_true(fabs(test_f16_to_float(key[i]) - cos(angle)) < 2.6e-4);
-        assert_true(fabs(test_f16_to_float(key[HEAD / 2 + i]) - sin(angle)) < 2.6e-4);
+        assert_true(fabs(half_to_float(key[i]) - cos(angle)) < 2.6e-4);
+        assert_true(fabs(half_to_float(key[HEAD / 2 + i]) - sin(angle)) < 2.6e-4);
     }
     free(key);
     test_close_model(&t);

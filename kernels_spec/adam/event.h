@@ -1,0 +1,58 @@
+/* What the kernels of a whole event and the row table that launches them agree on.
+ *
+ *     open_event      every entry writes its number into its row's claim; one wins, the leader
+ *     link_entries    the others, followers, chain themselves to it; it replays the row's decay
+ *     update_rows     a warp for each leader sums the chain in entry order and updates the row
+ *     update_crowded  a block for each row of more than 32 entries sorts them and does the same
+ *
+ * All four take a ptx_row_event_args. So does stage_event, which only saves the scalars. */
+#ifndef PTXGEN_KERNELS_SPEC_ADAM_EVENT_H
+#define PTXGEN_KERNELS_SPEC_ADAM_EVENT_H
+
+#include <stdint.h>
+
+enum {
+    PTX_ROW_WARP_ENTRIES = 32, /* the most entries of a row that is not crowded */
+    PTX_ROW_ORDER_PER_ENTRY =
+        4, /* a crowd takes under this many places in `order` for each entry */
+    PTX_ROW_ENTRY_THREADS = 256, /* the block of open_event and link_entries */
+    PTX_ROW_UPDATE_THREADS = 128 /* the block of update_rows */
+};
+
+typedef struct ptx_row_scalars {
+    uint32_t event; /* 0 for none */
+    float beta2, eps, step_size, decay, grad_mul, sq_mul;
+    uint32_t unused;
+} ptx_row_scalars;
+
+/* In device memory; it starts as zeros. */
+typedef struct ptx_row_control {
+    ptx_row_scalars current, staged;
+    uint64_t out_of_range;
+    uint32_t newest_event, unstaged;
+    uint32_t crowds, order_used; /* of this event */
+} ptx_row_control;
+
+/* One for each entry. An entry that is out of range has every bit of `owner` set. */
+typedef struct ptx_row_link {
+    uint32_t owner;  /* a leader's row; for a follower, its leader with the top bit set */
+    uint32_t moment; /* a leader's replayed moment, an f32 */
+    uint32_t rank;   /* a leader's number of followers; a follower's place among them, from 1 */
+    uint32_t next;   /* the next follower in the chain */
+} ptx_row_link;
+
+typedef struct ptx_row_event_args {
+    uint64_t table, moment, last_event, history, claim;
+    uint64_t control; /* ptx_row_control */
+    uint64_t links;   /* ptx_row_link [entries] */
+    uint64_t rooms;   /* u32 [entries]: for a crowd's leader, where its entries go in `order` */
+    uint64_t order;   /* u32 [entries * PTX_ROW_ORDER_PER_ENTRY] */
+    uint64_t crowds;  /* u32 [entries / PTX_ROW_WARP_ENTRIES]: the leaders of crowded rows */
+    uint64_t sums;    /* f32 [blocks of update_crowded, dim] */
+    uint64_t rows, grad;
+    uint64_t seed, first_row;
+    uint32_t entries, table_rows;
+    ptx_row_scalars scalars; /* with event 0, the staged ones are used */
+} ptx_row_event_args;
+
+#endif

@@ -1,0 +1,265 @@
+/* The update of one row by one warp.
+ *
+ * A row is cut into chunks of 8 columns, which are dealt to the lanes in turn. Each lane sums its
+ * squares in column order, and a butterfly joins the lanes. That order depends on `dim` alone, so
+ * the bits are the same whether a chunk moves as 16 bytes or column by column. */
+#include "rows.h"
+
+#include "kernels_spec/common/warp.h"
+
+enum {
+    CHUNK = 8,
+    TILE = 32 * CHUNK, /* the columns that a warp takes in one step */
+    MAX_TILES = 4      /* held in registers at once */
+};
+
+/* Consecutive tiles of the row, as one lane sees them. */
+typedef struct span {
+    const ptx_adam_update *update;
+    bool wide;       /* chunks are whole and aligned to 16 bytes */
+    unsigned tiles;  /* 1 to MAX_TILES */
+    unsigned inside; /* how many of them lie inside the row for every lane */
+    ptx_val column;  /* this lane's first */
+} span;
+
+/* A chunk as it was loaded: its columns, or packed pairs of them. */
+typedef struct chunk {
+    ptx_val parts[CHUNK];
+} chunk;
+
+typedef struct span_sums {
+    ptx_var of[MAX_TILES][CHUNK];
+} span_sums;
+
+static ptx_val column_of(const span *s, unsigned tile, unsigned i)
+{
+    return ptx_add(s->column, tile * TILE + i);
+}
+
+static ptx_val in_row(const span *s, unsigned tile, unsigned i)
+{
+    return ptx_lt(column_of(s, tile, s->wide ? 0 : i), s->update->dim);
+}
+
+/* Past the end of the row, this reads its last columns again; they are masked later. */
+static chunk load_chunk(const span *s, ptx_val row, unsigned tile, ptx_flags flags)
+{
+    ptx_type type = ptx_type_of(row);
+    unsigned width = s->wide ? 128 / ptx_type_bits(type) : 1;
+    chunk c = {{0}};
+    for (unsigned i = 0; i < CHUNK; i += width) {
+        ptx_val at = ptx_offset(ptx_offset(row, s->column), tile * TILE + i);
+        if (tile >= s->inside)
+            at = ptx_offset(row, ptx_min(column_of(s, tile, i), s->update->dim - width));
+        if (!s->wide) {
+            c.parts[i] = ptx_load(at, 0);
+            continue;
+        }
+        ptx_type word = type == PTX_BF16 ? PTX_BF16X2 : type == PTX_F16 ? PTX_F16X2 : type;
+        ptx_val words = ptx_load_vec(ptx_cast(word, at), 0, 4, flags);
+        for (unsigned j = 0; j < width; j++)
+            c.parts[i + j] = ptx_elem(words, j * 4 / width);
+    }
+    return c;
+}
+
+static ptx_val chunk_value(const chunk *c, unsigned i)
+{
+    ptx_type type = ptx_type_of(c->parts[i]);
+    if (type == PTX_BF16X2 || type == PTX_F16X2)
+        return ptx_half(PTX_F32, c->parts[i], i % 2);
+    return type == PTX_F32 ? c->parts[i] : ptx_cvt(PTX_F32, c->parts[i]);
+}
+
+static void load_span(const span *s, ptx_val row, ptx_flags flags, chunk chunks[MAX_TILES])
+{
+    for (unsigned tile = 0; tile < s->tiles; tile++)
+        chunks[tile] = load_chunk(s, row, tile, flags);
+}
+
+static void load_gradient(const span *s, ptx_val entry, chunk chunks[MAX_TILES])
+{
+    const ptx_adam_update *u = s->update;
+    load_span(s, ptx_adam_row_at(u->grad, entry, u->dim), PTX_L1_NO_ALLOCATE, chunks);
+}
+
+/* Sums the row's gradients in entry order: each time, the least entry that is left. */
+static void sum_gradients(ptx_fn *k, const span *s, span_sums *g)
+{
+    const ptx_adam_update *u = s->update;
+    ptx_var entry = ptx_var_from(k, u->count ? ptx_redux(PTX_MIN, u->entries) : u->entries);
+    chunk chunks[MAX_TILES];
+    load_gradient(s, ptx_get(entry), chunks);
+    for (unsigned tile = 0; tile < s->tiles; tile++)
+        for (unsigned i = 0; i < CHUNK; i++)
+            g->of[tile][i] = ptx_var_from(k, chunk_value(&chunks[tile], i));
+    if (!u->count)
+        return;
+
+    PTX_FOR(k, added, 1, u->count, 1) {
+        ptx_nounroll(k);
+        ptx_val left = ptx_select(ptx_gt(u->entries, entry), u->entries, PTX_ADAM_NONE);
+        ptx_set(k, entry, ptx_redux(PTX_MIN, left));
+        load_gradient(s, ptx_get(entry), chunks);
+        for (unsigned tile = 0; tile < s->tiles; tile++)
+            for (unsigned i = 0; i < CHUNK; i++)
+                ptx_set(k, g->of[tile][i], ptx_add(g->of[tile][i], chunk_value(&chunks[tile], i)));
+    }
+}
+
+static ptx_val add_squares(const span *s, const span_sums *g, ptx_val squares)
+{
+    for (unsigned tile = 0; tile < s->tiles; tile++) {
+        for (unsigned i = 0; i < CHUNK; i++) {
+            ptx_val x = ptx_get(g->of[tile][i]);
+            if (tile >= s->inside)
+                x = ptx_select(in_row(s, tile, i), x, 0);
+            squares = ptx_fma(x, x, squares);
+        }
+    }
+    return squares;
+}
+
+/* Stores the row's new moment, and gives what its gradients are divided by. */
+static void update_moment(ptx_fn *k, const ptx_adam_update *u, ptx_val squares, ptx_val *divisor)
+{
+    ptx_val mean = ptx_div(across_lanes(PTX_ADD, squares, 32), (double)u->dim);
+    ptx_val v = ptx_add(ptx_mul(u->decayed, u->beta2), ptx_mul(mean, u->sq_mul));
+    ptx_guard(k, ptx_eq(u->lane, 0));
+    ptx_store(k, u->moment, 0, v);
+    *divisor = ptx_add(ptx_sqrt(v), u->eps);
+}
+
+static ptx_val stepped(const ptx_adam_update *u, ptx_val p, ptx_val g, ptx_val divisor)
+{
+    ptx_val step = ptx_mul(ptx_div(ptx_mul(g, u->grad_mul), divisor), u->step_size);
+    ptx_val shrinks = ptx_gt(ptx_mul(step, p), 0);
+    return ptx_sub(p, ptx_select(shrinks, ptx_add(step, ptx_mul(p, u->decay)), step));
+}
+
+static ptx_val xor_shift(ptx_val x, unsigned count)
+{
+    return ptx_xor(x, ptx_shr(x, count));
+}
+
+/* The finalisers of SplitMix64 and of MurmurHash3. */
+static ptx_val mix64(ptx_val x)
+{
+    x = ptx_mul(xor_shift(x, 30), UINT64_C(0xbf58476d1ce4e5b9));
+    return xor_shift(ptx_mul(xor_shift(x, 27), UINT64_C(0x94d049bb133111eb)), 31);
+}
+
+static ptx_val mix32(ptx_val x)
+{
+    x = ptx_mul(xor_shift(x, 16), 0x85ebca6bU);
+    return xor_shift(ptx_mul(xor_shift(x, 13), 0xc2b2ae35U), 16);
+}
+
+ptx_val ptx_adam_noise_key(ptx_val seed, ptx_val event, ptx_val row)
+{
+    return ptx_cvt(PTX_U32, mix64(ptx_add(mix64(ptx_add(mix64(seed), event)), row)));
+}
+
+/* Adds 16 random bits below those that bf16 keeps, so that cutting them off has no bias. */
+static ptx_val dithered(ptx_val x, ptx_val noise)
+{
+    ptx_val bits = ptx_bitcast(PTX_U32, x);
+    return ptx_select(ptx_eq(x, x), ptx_add(bits, noise), bits);
+}
+
+/* Two neighbours as bf16, the first at an even `column`, in a u32. */
+static ptx_val round_pair(const ptx_adam_update *u, ptx_val low, ptx_val high, ptx_val column)
+{
+    if (!u->noise_key)
+        return ptx_bitcast(PTX_U32, ptx_pack(PTX_BF16X2, low, high));
+    ptx_val noise = mix32(ptx_mad(column, 0x9e3779b9U, u->noise_key));
+    return ptx_prmt(dithered(low, ptx_and(noise, 0xffff)), dithered(high, ptx_shr(noise, 16)),
+                    0x7632);
+}
+
+static void store_chunk(ptx_fn *k, const span *s, unsigned tile, const ptx_val pairs[CHUNK / 2])
+{
+    ptx_val at = ptx_offset(ptx_offset(s->update->weights, s->column), tile * TILE);
+    for (unsigned i = 0; i < (s->wide ? 1 : CHUNK); i++) {
+        if (tile >= s->inside)
+            ptx_guard(k, in_row(s, tile, i));
+        if (s->wide)
+            ptx_store(k, ptx_cast(PTX_U32, at), 0, ptx_vec_of(pairs, CHUNK / 2));
+        else
+            ptx_store(k, ptx_cast(PTX_U16, at), i, ptx_half(PTX_U16, pairs[i / 2], i % 2));
+    }
+}
+
+static void step_weights(ptx_fn *k, const span *s, const chunk weights[MAX_TILES],
+                         const span_sums *g, ptx_val divisor)
+{
+    const ptx_adam_update *u = s->update;
+    for (unsigned tile = 0; tile < s->tiles; tile++) {
+        ptx_val p[CHUNK], pairs[CHUNK / 2];
+        for (unsigned i = 0; i < CHUNK; i++)
+            p[i] = stepped(u, chunk_value(&weights[tile], i), ptx_get(g->of[tile][i]), divisor);
+        for (unsigned i = 0; i < CHUNK; i += 2)
+            pairs[i / 2] = round_pair(u, p[i], p[i + 1], column_of(s, tile, i));
+        store_chunk(k, s, tile, pairs);
+    }
+}
+
+/* A row that fits the registers is read once. */
+static void update_held(ptx_fn *k, const ptx_adam_update *u, bool wide)
+{
+    span s = {u, wide, (u->dim + TILE - 1) / TILE, u->dim / TILE, ptx_mul(u->lane, CHUNK)};
+    chunk weights[MAX_TILES];
+    span_sums g;
+    ptx_val divisor;
+    load_span(&s, u->weights, PTX_L1_NO_ALLOCATE, weights);
+    sum_gradients(k, &s, &g);
+    update_moment(k, u, add_squares(&s, &g, ptx_f32(k, 0)), &divisor);
+    step_weights(k, &s, weights, &g, divisor);
+}
+
+/* A longer one sums its gradients twice: for the moment, and for the weights. */
+static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsigned tiles)
+{
+    span s = {u, wide, tiles, u->dim % (tiles * TILE) == 0 ? tiles : 0, NULL};
+    chunk weights[MAX_TILES];
+    span_sums g;
+    ptx_var squares = ptx_var_from(k, ptx_f32(k, 0));
+    PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
+        ptx_nounroll(k);
+        s.column = ptx_mad(u->lane, CHUNK, start);
+        sum_gradients(k, &s, &g);
+        ptx_set(k, squares, add_squares(&s, &g, ptx_get(squares)));
+    }
+    ptx_val divisor;
+    update_moment(k, u, ptx_get(squares), &divisor);
+    PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
+        ptx_nounroll(k);
+        s.column = ptx_mad(u->lane, CHUNK, start);
+        load_span(&s, u->weights, PTX_L1_NO_ALLOCATE, weights);
+        sum_gradients(k, &s, &g);
+        step_weights(k, &s, weights, &g, divisor);
+    }
+}
+
+static void update_with(ptx_fn *k, const ptx_adam_update *u, bool wide)
+{
+    unsigned tiles = wide ? MAX_TILES : 1;
+    if (u->dim <= tiles * TILE)
+        update_held(k, u, wide);
+    else
+        update_streamed(k, u, wide, (tiles + 1) / 2);
+}
+
+void ptx_adam_update_row(ptx_fn *k, const ptx_adam_update *update)
+{
+    if (update->dim % CHUNK != 0) {
+        update_with(k, update, false);
+        return;
+    }
+    PTX_IF(k, ptx_adam_aligned(update->weights, update->grad)) {
+        update_with(k, update, true);
+    }
+    PTX_ELSE(k) {
+        update_with(k, update, false);
+    }
+}

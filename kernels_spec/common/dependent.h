@@ -1,0 +1,17 @@
+/* Dependent launch: on Hopper a kernel may start while the one before it still runs. */
+#ifndef PTXGEN_KERNELS_SPEC_COMMON_DEPENDENT_H
+#define PTXGEN_KERNELS_SPEC_COMMON_DEPENDENT_H
+
+#include <ptxgen/builder.h>
+
+/* Lets the next kernel start, and waits until the one before has ended and its writes can be seen.
+ */
+static inline void follow_previous_kernel(ptx_fn *k)
+{
+    if (ptx_sm(ptx_module_of(k)) < 90)
+        return;
+    PTX_INST(k, "griddepcontrol.launch_dependents");
+    PTX_INST(k, "griddepcontrol.wait");
+}
+
+#endif

@@ -1,0 +1,307 @@
+/* Whole events of row-sparse Adam, against the eager dense optimiser. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/reference/dense_adam.h"
+
+typedef struct rig {
+    ptx_device *device;
+    ptx_stream *stream;
+    ptx_row_table *table;
+    const ptx_row_table_options *o;
+    dense_adam dense;
+    ptx_row_step step;
+    test_rng rng;
+    int64_t *rows;
+    float *grad;
+    ptx_devptr memory[3], device_rows, device_grad;
+} rig;
+
+static ptx_row_table_options options_of(uint64_t rows, uint32_t dim, uint32_t max_entries)
+{
+    ptx_row_table_options o;
+    ptx_row_table_options_init(&o);
+    o.rows = rows;
+    o.dim = dim;
+    o.max_entries = max_entries;
+    o.history_length = 300;
+    return o;
+}
+
+/* The table and the gradients start `skew` elements past an aligned address. */
+static rig open_rig(ptx_device *device, ptx_row_table_options o, size_t skew)
+{
+    rig r = {device, ptx_device_stream(device), .rng = {o.dim}};
+    r.dense = dense_adam_new((uint32_t)o.rows, o.dim, &r.rng);
+    r.rows = test_zeroed(o.max_entries, sizeof *r.rows);
+    r.grad = test_zeroed((size_t)o.max_entries * o.dim, sizeof *r.grad);
+    o.table = (r.memory[0] = test_upload(device, NULL, (o.rows * o.dim + skew) * 2)) + skew * 2;
+    r.device_rows = r.memory[1] = test_upload(device, NULL, (size_t)o.max_entries * 8);
+    r.memory[2] = test_upload(device, NULL, ((size_t)o.max_entries * o.dim + skew) * 4);
+    r.device_grad = r.memory[2] + skew * (o.grad_type == PTX_GRAD_F32 ? 4 : 2);
+    assert_ok(ptx_upload(device, o.table, r.dense.weights, o.rows * o.dim * 2));
+    assert_ok(ptx_row_table_new(device, &o, &r.table));
+    r.o = ptx_row_table_get_options(r.table);
+    ptx_row_step_init(&r.step);
+    r.step.event = 0;
+    return r;
+}
+
+static void close_rig(rig *r)
+{
+    ptx_row_table_free(r->table);
+    for (size_t i = 0; i < COUNT_OF(r->memory); i++)
+        ptx_free(r->device, r->memory[i]);
+    dense_adam_free(&r->dense);
+    free(r->rows);
+    free(r->grad);
+}
+
+static void upload_rows(rig *r, uint32_t entries)
+{
+    char *bytes = test_zeroed(entries + 1, 8);
+    for (size_t e = 0; e < entries; e++)
+        memcpy(bytes + e * r->o->row_bits / 8, r->rows + e, r->o->row_bits / 8);
+    assert_ok(ptx_upload(r->device, r->device_rows, bytes, (size_t)entries * 8));
+    free(bytes);
+}
+
+/* Rounds the gradients to their type, uploads the entries, and steps the reference. */
+static void prepare_event(rig *r, uint32_t entries)
+{
+    const size_t count = (size_t)entries * r->o->dim;
+    const uint32_t type = r->o->grad_type;
+    uint16_t *narrow = test_zeroed(count + 1, 2);
+    for (size_t i = 0; type != PTX_GRAD_F32 && i < count; i++) {
+        narrow[i] =
+            type == PTX_GRAD_F16 ? half_from_double(r->grad[i]) : bf16_from_float(r->grad[i]);
+        r->grad[i] = (type == PTX_GRAD_F16 ? half_to_float : bf16_to_float)(narrow[i]);
+    }
+    assert_ok(type == PTX_GRAD_F32 ? ptx_upload(r->device, r->device_grad, r->grad, count * 4)
+                                   : ptx_upload(r->device, r->device_grad, narrow, count * 2));
+    free(narrow);
+    upload_rows(r, entries);
+    r->step.event++;
+    dense_adam_step(&r->dense, &r->step, r->rows, r->grad, entries);
+}
+
+static void run_event(rig *r, uint32_t entries)
+{
+    prepare_event(r, entries);
+    assert_ok(
+        ptx_row_table_step(r->table, r->stream, &r->step, r->device_rows, r->device_grad, entries));
+}
+
+static void draw_event(rig *r, uint32_t entries, uint64_t below)
+{
+    for (size_t e = 0; e < entries; e++)
+        r->rows[e] = (int64_t)test_random_below(&r->rng, below);
+    for (size_t i = 0; i < (size_t)entries * r->o->dim; i++)
+        r->grad[i] = test_random_normal(&r->rng);
+    r->step.beta2 = test_random_uniform(&r->rng, 0.9F, 1);
+    r->step.step_size = test_random_uniform(&r->rng, 0.001F, 0.01F);
+    r->step.decay = 0.01F;
+    r->step.grad_mul = 0.5F;
+    r->step.sq_mul = (1 - r->step.beta2) / 4;
+}
+
+static void compare_and_close(rig *r)
+{
+    for (uint32_t row = 0; row < r->o->rows; row++)
+        r->rows[row] = row;
+    upload_rows(r, (uint32_t)r->o->rows);
+    assert_ok(ptx_row_table_bring_current(r->table, r->stream, r->step.event, r->device_rows,
+                                          (uint32_t)r->o->rows));
+    dense_adam_compare(&r->dense, r->device, r->o->table, r->o->moment);
+    close_rig(r);
+}
+
+TEST(two_hundred_events_equal_the_dense_optimiser_bit_for_bit)
+{
+    rig r = open_rig(test_device(), options_of(300, 40, 300), 0);
+    for (int event = 0; event < 200; event++) {
+        const uint32_t entries = event % 7 ? (uint32_t)test_random_below(&r.rng, 60) : 0;
+        draw_event(&r, entries, event % 3 ? 300 : 10);
+        run_event(&r, entries);
+    }
+    compare_and_close(&r);
+}
+
+TEST(any_dim_type_and_alignment)
+{
+    const uint32_t dims[] = {1, 2, 7, 8, 9, 255, 256, 264, 768, 1024, 1032, 1536, 2051};
+    for (size_t i = 0; i < 2 * COUNT_OF(dims); i++) {
+        ptx_row_table_options o = options_of(9, dims[i / 2], 90);
+        o.grad_type = i % 3;
+        o.row_bits = i % 4 < 2 ? 32 : 64;
+        rig r = open_rig(test_device(), o, i % 2);
+        for (uint32_t below = 9; below > 1; below /= 2) {
+            draw_event(&r, below > 2 ? 12 : 90, below);
+            run_event(&r, below > 2 ? 12 : 90);
+        }
+        compare_and_close(&r);
+    }
+}
+
+TEST(any_order_of_warps_and_either_target_give_the_same_bits)
+{
+    const char *const names[] = {"sim:seed=1,checks=3", "sim:seed=2,sm=80"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        ptx_device *device;
+        assert_ok(ptx_device_open(names[i], NULL, &device));
+        rig r = open_rig(device, options_of(40, 16, 1200), 0);
+        for (uint32_t below = 40; below; below /= 3) {
+            draw_event(&r, 1200, below);
+            run_event(&r, 1200);
+        }
+        compare_and_close(&r);
+        ptx_device_close(device);
+    }
+}
+
+TEST(one_row_can_have_a_hundred_thousand_entries)
+{
+    rig r = open_rig(test_device(), options_of(2, 8, 100000), 0);
+    draw_event(&r, 100000, 1);
+    run_event(&r, 100000);
+    compare_and_close(&r);
+}
+
+TEST(sums_are_in_f32_and_opposites_cancel)
+{
+    rig r = open_rig(test_device(), options_of(2, 1, 5), 0);
+    const uint16_t before = r.dense.weights[1];
+    memcpy(r.rows, (int64_t[]){0, 1, 0, 0, 1}, 5 * sizeof *r.rows);
+    memcpy(r.grad, (float[]){256, 3, 1, 1, -3}, 5 * sizeof *r.grad);
+    r.step.sq_mul = r.step.decay = 1;
+    run_event(&r, 5);
+    require(r.dense.moment[0] == 258 * 258 && r.dense.weights[1] == before);
+    compare_and_close(&r);
+}
+
+TEST(a_row_out_of_range_changes_nothing_and_is_counted)
+{
+    ptx_row_table_options o = options_of(4, 8, 6);
+    o.row_bits = 64;
+    rig r = open_rig(test_device(), o, 0);
+    draw_event(&r, 6, 4);
+    memcpy(r.rows, (int64_t[]){-1, 4, 2, INT64_C(1) << 32, INT64_MIN, 2}, 6 * sizeof *r.rows);
+    run_event(&r, 6);
+    ptx_row_report report;
+    assert_ok(ptx_row_table_read_report(r.table, r.stream, &report));
+    assert_int_equal(report.out_of_range, 4);
+    assert_int_equal(report.event, 1);
+
+    assert_ok(ptx_row_table_gather(r.table, r.stream, r.device_grad, r.device_rows, 3));
+    uint16_t *gathered = test_download(r.device, r.device_grad, 48);
+    assert_memory_equal(gathered, (uint16_t[16]){0}, 32);
+    assert_memory_equal(gathered + 16, r.dense.weights + 16, 16);
+    free(gathered);
+    compare_and_close(&r);
+}
+
+TEST(what_cannot_be_run_is_refused)
+{
+    ptx_row_table *table;
+    const ptx_row_table_options huge = options_of(UINT64_C(1) << 31, 8, 1),
+                                flat = options_of(1, 0, 1);
+    assert_fails(ptx_row_table_new(test_device(), &huge, &table), PTX_ERR_INVALID,
+                 "rows is 2147483648");
+    assert_fails(ptx_row_table_new(test_device(), &flat, &table), PTX_ERR_INVALID, "dim");
+    rig r = open_rig(test_device(), options_of(4, 8, 6), 0);
+    for (r.step.event = 0; r.step.event <= 300; r.step.event += 300)
+        assert_fails(
+            ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 1),
+            PTX_ERR_INVALID, "history_length");
+    r.step.event = 299;
+    assert_fails(ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 7),
+                 PTX_ERR_LIMIT, "max_entries");
+    r.step.eps = NAN;
+    assert_fails(ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 1),
+                 PTX_ERR_INVALID, "eps");
+    compare_and_close(&r);
+}
+
+TEST(a_graph_replays_with_new_scalars)
+{
+    rig r = open_rig(test_device(), options_of(20, 24, 50), 0);
+    ptx_graph *graph;
+    assert_ok(ptx_capture_begin(r.stream));
+    assert_ok(ptx_row_table_apply(r.table, r.stream, r.device_rows, r.device_grad, 50));
+    assert_ok(ptx_capture_end(r.stream, &graph));
+    for (int event = 0; event < 5; event++) {
+        draw_event(&r, 50, event ? 20 : 1);
+        prepare_event(&r, 50);
+        assert_ok(ptx_row_table_stage(r.table, r.stream, &r.step));
+        assert_ok(ptx_graph_launch(graph, r.stream));
+    }
+    assert_ok(ptx_graph_launch(graph, r.stream));
+    ptx_row_report report;
+    assert_ok(ptx_row_table_read_report(r.table, r.stream, &report));
+    assert_int_equal(report.unstaged, 1);
+    ptx_graph_free(graph);
+    compare_and_close(&r);
+}
+
+TEST(stochastic_rounding_moves_a_weight_of_one_by_small_steps)
+{
+    enum { DIM = 4096, EVENTS = 100 };
+    uint16_t *results[3];
+    for (int run = 0; run < 3; run++) {
+        ptx_row_table_options o = options_of(1, DIM, 1);
+        o.stochastic = 1;
+        o.seed = (uint64_t)run / 2;
+        rig r = open_rig(test_device(), o, 0);
+        assert_ok(ptx_fill32_async(r.stream, r.o->table, 0x3F803F80, DIM / 2));
+        for (size_t i = 0; i < DIM; i++)
+            r.grad[i] = r.step.sq_mul = 1;
+        r.step.beta2 = 0;
+        r.step.step_size = 1e-4F;
+        for (int event = 0; event < EVENTS; event++)
+            run_event(&r, 1);
+        results[run] = test_download(r.device, r.o->table, (size_t)DIM * 2);
+        double mean = 0;
+        for (size_t i = 0; i < DIM; i++)
+            mean += bf16_to_float(results[run][i]) / DIM;
+        require(fabs(mean - 0.99) < 5e-4);
+        close_rig(&r);
+    }
+    assert_memory_equal(results[0], results[1], (size_t)DIM * 2);
+    assert_memory_not_equal(results[0], results[2], (size_t)DIM * 2);
+    for (int run = 0; run < 3; run++)
+        free(results[run]);
+}
+
+TEST(rows_past_32_bit_offsets_update_and_no_other_does)
+{
+    enum { ROWS = 5600000, DIM = 768, AT_ONCE = 50000 };
+    test_require_gpu();
+    const ptx_row_table_options o = options_of(ROWS, DIM, 2);
+    const int32_t rows[] = {2796203, 5592406};
+    ptx_device *device = test_device();
+    ptx_row_table *table;
+    ptx_row_step step;
+    ptx_row_step_init(&step);
+    assert_ok(ptx_row_table_new(device, &o, &table));
+    const ptx_devptr list = test_upload(device, rows, sizeof rows),
+                     grad = test_upload(device, NULL, (size_t)4 * DIM);
+    assert_ok(ptx_fill(device, grad, 0x3F, (size_t)4 * DIM));
+    assert_ok(ptx_row_table_step(table, ptx_device_stream(device), &step, list, grad, 2));
+    uint16_t *part = test_zeroed((size_t)AT_ONCE * DIM, 2);
+    for (size_t first = 0; first < ROWS; first += AT_ONCE) {
+        assert_ok(ptx_download(device, part,
+                               ptx_row_table_get_options(table)->table + first * DIM * 2,
+                               (size_t)AT_ONCE * DIM * 2));
+        for (size_t row = first; row < first + AT_ONCE; row++) {
+            int changed = 0;
+            for (size_t i = 0; i < DIM; i++)
+                changed += part[(row - first) * DIM + i] != 0;
+            require(changed == ((int32_t)row == rows[0] || (int32_t)row == rows[1] ? DIM : 0));
+        }
+    }
+    free(part);
+    ptx_free(device, list);
+    ptx_free(device, grad);
+    ptx_row_table_free(table);
+}

@@ -1,0 +1,207 @@
+/* ptxbench adam: whole events of row-sparse Adam, and bringing rows current. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/common/memory.h"
+#include "tools/common/numbers.h"
+#include "tools/models/adam_reference.h"
+#include "tools/ptxbench/bench.h"
+
+enum {
+    DIM = 768,
+    ROW_BYTES = 2 * DIM,
+    RUNS = 8,        /* of sorted entries with no repeat, as from so many ranks */
+    GRADIENTS = 509, /* different ones, which the entries take in turn */
+    CHECKED_ROWS = 64,
+    MISSED_EVENTS = 100,
+    MOST_ENTRIES = 392296,
+};
+
+typedef struct adam_bench {
+    bench_context bench;
+    uint64_t table_rows, seed;
+    uint32_t shrink; /* the sizes are divided by it */
+    ptx_row_table *table;
+    ptx_row_step step;
+    ptx_devptr rows, grad;
+    uint32_t *host_rows, entries, distinct;
+    uint16_t gradients[GRADIENTS][DIM];
+} adam_bench;
+
+/* Zipf's law with exponent 1.1, by its continuous inverse; ranks are spread over the table. */
+static uint32_t draw_row(adam_bench *b, bool is_zipf)
+{
+    const uint64_t bits = random_bits(&b->seed);
+    if (!is_zipf)
+        return (uint32_t)(bits % b->table_rows);
+    const double rank =
+        pow(1 - (double)(bits >> 11) * 0x1p-53 * (1 - pow((double)b->table_rows, -0.1)), -10);
+    return (uint32_t)((uint64_t)rank * 2654435761U % b->table_rows);
+}
+
+static int draw_entries(adam_bench *b, uint32_t entries, uint32_t runs, bool is_zipf)
+{
+    uint8_t *last_run = memory_zeroed(b->table_rows, 1);
+    b->entries = b->distinct = 0;
+    for (uint32_t run = 1; run <= runs; run++) {
+        for (uint32_t count = 0; count < entries / runs / b->shrink;) {
+            const uint32_t row = draw_row(b, is_zipf);
+            b->distinct += !last_run[row];
+            count += last_run[row] != run;
+            last_run[row] = (uint8_t)run;
+        }
+        for (uint32_t row = 0; row < b->table_rows; row++)
+            if (last_run[row] == run)
+                b->host_rows[b->entries++] = row;
+    }
+    free(last_run);
+    CLI_TRY(ptx_upload(b->bench.device, b->rows, b->host_rows, b->entries * sizeof(uint32_t)));
+    return CLI_OK;
+}
+
+static ptx_status queue_event(void *user)
+{
+    adam_bench *b = user;
+    b->step.event++;
+    return ptx_row_table_step(b->table, b->bench.stream, &b->step, b->rows, b->grad, b->entries);
+}
+
+typedef struct row_state {
+    uint16_t weights[DIM];
+    float moment;
+    uint32_t last_event;
+} row_state;
+
+/* With its moment decayed through the last event. */
+static int read_row(const adam_bench *b, uint64_t row, row_state *state)
+{
+    const ptx_row_table_options *o = ptx_row_table_get_options(b->table);
+    CLI_TRY(ptx_download(b->bench.device, state->weights, o->table + row * ROW_BYTES, ROW_BYTES));
+    CLI_TRY(ptx_download(b->bench.device, &state->moment, o->moment + row * 4, 4));
+    CLI_TRY(ptx_download(b->bench.device, &state->last_event, o->last_event + row * 4, 4));
+    for (uint32_t event = state->last_event; event < b->step.event; event++)
+        state->moment *= b->step.beta2;
+    return CLI_OK;
+}
+
+static int check_event(adam_bench *b)
+{
+    for (uint32_t i = 0; i < (b->bench.simulated ? 1 : CHECKED_ROWS); i++) {
+        const uint32_t row = b->host_rows[random_bits(&b->seed) % b->entries];
+        row_state wanted, got;
+        float sum[DIM] = {0};
+        for (uint32_t e = 0; e < b->entries; e++)
+            for (uint32_t column = 0; b->host_rows[e] == row && column < DIM; column++)
+                sum[column] += bf16_to_float(b->gradients[e % GRADIENTS][column]);
+        CLI_PASS(read_row(b, row, &wanted));
+        adam_reference_row(&b->step, DIM, sum, &wanted.moment, wanted.weights);
+        CLI_TRY(queue_event(b));
+        CLI_PASS(read_row(b, row, &got));
+        if (got.moment != wanted.moment || memcmp(got.weights, wanted.weights, ROW_BYTES) != 0)
+            return cli_fail("row %u differs from the reference", row);
+    }
+    return CLI_OK;
+}
+
+static int time_event(adam_bench *b, const char *name, uint32_t entries, bool is_zipf)
+{
+    timing_summary seconds;
+    char note[64];
+    CLI_PASS(draw_entries(b, entries, RUNS, is_zipf));
+    CLI_PASS(check_event(b));
+    CLI_PASS(bench_time_device(&b->bench, queue_event, b, b->bench.simulated ? 3 : 15,
+                               b->bench.simulated ? 1 : 4, &seconds));
+    (void)snprintf(note, sizeof note, "%u entries, %u rows", b->entries, b->distinct);
+    const double bytes = (b->entries + 2.0 * b->distinct) * ROW_BYTES;
+    bench_report(&b->bench,
+                 &(bench_figure){name, 1e6 * seconds.median, "us", seconds.spread,
+                                 .floor = 1e6 * bytes / b->bench.read_rate, .note = note});
+    return CLI_OK;
+}
+
+/* Each call goes MISSED_EVENTS further along the history. */
+static ptx_status queue_catch_up(void *user)
+{
+    adam_bench *b = user;
+    b->step.event += MISSED_EVENTS;
+    return ptx_row_table_bring_current(b->table, b->bench.stream, b->step.event, b->rows,
+                                       b->entries);
+}
+
+static int time_catch_up(adam_bench *b)
+{
+    const ptx_row_table_options *o = ptx_row_table_get_options(b->table);
+    uint32_t beta2;
+    timing_summary seconds;
+    row_state before, after;
+    memcpy(&beta2, &b->step.beta2, sizeof beta2);
+    CLI_PASS(draw_entries(b, 131072, 1, false));
+    CLI_TRY(queue_event(b));
+    CLI_TRY(ptx_fill32_async(b->bench.stream, o->history, beta2, o->history_length));
+    b->step.event += MISSED_EVENTS;
+    CLI_PASS(read_row(b, b->host_rows[0], &before));
+    b->step.event -= MISSED_EVENTS;
+    CLI_TRY(queue_catch_up(b));
+    CLI_PASS(read_row(b, b->host_rows[0], &after));
+    if (after.moment != before.moment || after.last_event != b->step.event)
+        return cli_fail("a row that was brought current differs from the reference");
+    CLI_PASS(bench_time_device(&b->bench, queue_catch_up, b, 15, 1, &seconds));
+    bench_report(&b->bench, &(bench_figure){"adam_bring_current", 1e6 * seconds.median, "us",
+                                            seconds.spread, .note = "after 100 missed events"});
+    return CLI_OK;
+}
+
+static int run(adam_bench *b)
+{
+    CLI_PASS(bench_open(&b->bench));
+    CLI_PASS(bench_read_rate(&b->bench));
+    ptx_device *device = b->bench.device;
+    ptx_row_table_options options;
+    ptx_row_table_options_init(&options);
+    b->shrink = b->bench.simulated ? 2048 : 1;
+    options.rows = b->table_rows /= b->shrink;
+    options.dim = DIM;
+    options.max_entries = MOST_ENTRIES / b->shrink + GRADIENTS;
+    CLI_TRY(ptx_row_table_new(device, &options, &b->table));
+    b->host_rows = memory_zeroed(options.max_entries, sizeof(uint32_t));
+    CLI_TRY(ptx_alloc(device, options.max_entries * sizeof(uint32_t), &b->rows));
+    CLI_TRY(ptx_alloc(device, (uint64_t)options.max_entries * ROW_BYTES, &b->grad));
+    for (size_t i = 0; i < (size_t)GRADIENTS * DIM; i++)
+        b->gradients[i / DIM][i % DIM] = bf16_from_float(random_fraction(&b->seed) - 0.5F);
+    for (uint64_t e = 0; e + GRADIENTS <= options.max_entries; e += GRADIENTS)
+        CLI_TRY(ptx_upload(device, b->grad + e * ROW_BYTES, b->gradients, sizeof b->gradients));
+    ptx_row_step_init(&b->step);
+    b->step.event = 0;
+    b->step.decay = 1e-4F;
+    CLI_PASS(time_event(b, "adam_65k", 65504, false));
+    CLI_PASS(time_event(b, "adam", 261736, false));
+    CLI_PASS(time_event(b, "adam_zipf", 262144, true));
+    CLI_PASS(time_event(b, "adam_392k", MOST_ENTRIES, false));
+    return time_catch_up(b);
+}
+
+int bench_adam(int argc, char **argv)
+{
+    static adam_bench b = {.table_rows = 10575360};
+    const cli_option options[] = {{"--rows", "N",
+                                   "of the table (default 10575360, which take 16 GB)",
+                                   .count = &b.table_rows, .least = 1 << 20, .most = INT32_MAX},
+                                  {0}};
+    const cli_command command = {
+        "ptxbench adam", "[options]",
+        "Checks and times whole events on a table of 768 columns. The floor reads each\n"
+        "gradient once, and reads and writes each distinct row once.",
+        .options = options};
+    int code = bench_parse(&b.bench, &command, argc, argv, NULL);
+    if (code != CLI_GO_ON)
+        return code;
+    code = run(&b);
+    free(b.host_rows);
+    ptx_free(b.bench.device, b.rows);
+    ptx_free(b.bench.device, b.grad);
+    ptx_row_table_free(b.table);
+    bench_close(&b.bench);
+    return code;
+}
