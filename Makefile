@@ -71,9 +71,11 @@ $(BUILD)/bin/%: $(BUILD)/obj/tools/%/main.o $(TOOL_LIB) $(STATIC_LIBS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(LINK_WITH) $(SYSTEM_LIBS) -o $@
 
+# Tests can make an allocation fail: see tests/support/heap.c.
+WRAP_HEAP := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(SUPPORT_LIB) $(TOOL_LIB) $(STATIC_LIBS)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ -lcmocka -Wl,--as-needed -lpcre2-8 $(SYSTEM_LIBS) -o $@
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(WRAP_HEAP) -lcmocka -Wl,--as-needed -lpcre2-8 $(SYSTEM_LIBS) -o $@
 
 export MODEL PROMPT
 run: all

@@ -253,6 +253,9 @@ ptx_status ptx_entry_occupancy(ptx_entry *entry, uint32_t threads, uint32_t shar
 /* How many blocks of the launch the device holds at once, in whole clusters. The grid is unread. */
 ptx_status ptx_entry_resident_blocks(ptx_entry *entry, const ptx_launch *launch, uint32_t *blocks);
 
+/* Whether ptx_launch_kernel would take this shape. */
+ptx_status ptx_launch_check(ptx_entry *entry, const ptx_launch *launch);
+
 /* Queues a kernel. The arguments, which are copied, lie as the members of a C struct do: in order,
  * each at its own alignment. So pass such a struct, or pack them with ptx_args. `bytes` must cover
  * the parameters, with no more beyond them than a struct's padding. */

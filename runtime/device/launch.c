@@ -147,6 +147,14 @@ ptx_status ptx_launch_work(ptx_entry *entry, const ptx_launch *launch, const voi
     return ptx_blame(entry->info.name, check_launch(entry, &work->launch, args ? bytes : 0));
 }
 
+ptx_status ptx_launch_check(ptx_entry *entry, const ptx_launch *launch)
+{
+    PTX_NEED(entry);
+    PTX_NEED(launch);
+    ptx_work work;
+    return ptx_blame(__func__, ptx_launch_work(entry, launch, "", entry->info.param_bytes, &work));
+}
+
 ptx_status ptx_launch_kernel(ptx_stream *stream, ptx_entry *entry, const ptx_launch *launch,
                              const void *args, size_t bytes)
 {

@@ -91,6 +91,10 @@ double test_relative_error(const float *got, const float *wanted, size_t count);
 /* Zeroed memory from calloc; never NULL. */
 void *test_zeroed(size_t count, size_t size);
 
+/* Makes this thread's `count`-th allocation from now fail, counting from 1; 0 makes none fail.
+ * Returns how many it has made since the last call. */
+size_t test_fail_allocation(size_t count);
+
 /* A folder of this process's own, removed at exit. */
 const char *test_dir(void);
 /* The path of `name` in it, which lasts until exit. */

@@ -1,5 +1,7 @@
 #include "tools/common/memory.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,4 +40,18 @@ void buffer_append(byte_buffer *buffer, const void *bytes, size_t length)
 void buffer_append_text(byte_buffer *buffer, const char *text)
 {
     buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_print(byte_buffer *buffer, const char *format, ...)
+{
+    va_list args, again;
+    va_start(args, format);
+    va_copy(again, args);
+    const size_t length = (size_t)vsnprintf(NULL, 0, format, args);
+    char *text = memory_zeroed(length + 1, 1);
+    (void)vsnprintf(text, length + 1, format, again);
+    va_end(again);
+    va_end(args);
+    buffer_append(buffer, text, length);
+    free(text);
 }

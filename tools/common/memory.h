@@ -2,7 +2,7 @@
 #ifndef PTXGEN_TOOLS_MEMORY_H
 #define PTXGEN_TOOLS_MEMORY_H
 
-#include <stddef.h>
+#include <ptxgen/base.h>
 
 /* As calloc and realloc, but never NULL. Free with free. */
 void *memory_zeroed(size_t count, size_t size);
@@ -17,5 +17,6 @@ typedef struct byte_buffer {
 
 void buffer_append(byte_buffer *buffer, const void *bytes, size_t length);
 void buffer_append_text(byte_buffer *buffer, const char *text);
+void buffer_print(byte_buffer *buffer, const char *format, ...) PTX_PRINTF(2, 3);
 
 #endif

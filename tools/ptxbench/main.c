@@ -5,6 +5,7 @@ static const cli_verb verbs[] = {
     {"decode", bench_decode, "tokens a second through the megakernel"},
     {"block", bench_block, "one transformer block, beside its phases launched in turn"},
     {"adam", bench_adam, "an event of row-sparse Adam"},
+    {"plan", bench_plan, "arenas, and a plan beside its launches one by one"},
     {0},
 };
 

@@ -43,6 +43,7 @@ static const cli_verb verbs[] = {
     {"list", dump_list, "the kernels that can be built by name"},
     {"fmt", dump_format, "prints a SOURCE in one layout"},
     {"run", dump_run, "launches a kernel of a SOURCE on files"},
+    {"plan", dump_plan, "packs a CSV of lifetimes into one arena"},
     {0},
 };
 

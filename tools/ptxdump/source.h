@@ -35,5 +35,6 @@ int source_verb(const cli_command *command, int argc, char **argv, int (*work)(s
 
 int dump_format(int argc, char **argv);
 int dump_run(int argc, char **argv);
+int dump_plan(int argc, char **argv);
 
 #endif
