@@ -1,5 +1,6 @@
 #include "tools/common/csv.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,8 +117,24 @@ bool csv_next(csv_reader *r)
     return r->count;
 }
 
+/* "9.95328E+05" has all its digits, and "1.05E+06" has not. */
+static const char *read_scientific(const char *cell, int64_t *value)
+{
+    char *end;
+    const char *exponent = strpbrk(cell, "eE"), *point = strchr(cell, '.');
+    const double real = strtod(cell, &end);
+    if (*end || !(fabs(real) < 0x1p53) || real != floor(real))
+        return "is no whole number";
+    *value = (int64_t)real;
+    return (point ? exponent - point - 1 : 0) >= strtol(exponent + 1, NULL, 10)
+               ? NULL
+               : "may have been rounded; save numbers with all their digits";
+}
+
 const char *csv_integer(const csv_reader *r, const char *cell, int64_t *value)
 {
+    if (strpbrk(cell, "eE") && !strpbrk(cell, "xX"))
+        return read_scientific(cell, value);
     static const char digits[] = "0123456789";
     const bool is_negative = *cell == '-';
     size_t groups = 0, leading = 0;
@@ -143,7 +160,5 @@ const char *csv_integer(const csv_reader *r, const char *cell, int64_t *value)
     if ((*cell == '.' || *cell == ',') && *cell != mark)
         cell += 1 + strspn(cell + 1, "0");
     *value = is_negative ? -*value : *value;
-    return !*cell                ? NULL
-           : strpbrk(cell, "eE") ? "may have been rounded; save numbers with all their digits"
-                                 : "is no whole number";
+    return !*cell ? NULL : "is no whole number";
 }

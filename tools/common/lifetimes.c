@@ -69,9 +69,17 @@ static int read_buffer(const csv_reader *r, const char *path, const size_t place
     return CLI_OK;
 }
 
+static bool is_total(const csv_reader *r, const size_t places[COLUMNS], uint64_t sum_of_sizes)
+{
+    int64_t size;
+    return strcasecmp(r->cells[places[ID]], "total") == 0 &&
+           !csv_integer(r, r->cells[places[SIZE]], &size) && (uint64_t)size == sum_of_sizes;
+}
+
 static int read_rows(csv_reader *r, const char *path, lifetimes *out)
 {
     size_t places[COLUMNS], unused[COLUMNS], width, room = 0;
+    uint64_t total = 0;
     CLI_PASS(csv_open(r, path));
     CLI_PASS(find_header(r, path, places, &width));
     while (csv_next(r)) {
@@ -82,7 +90,12 @@ static int read_rows(csv_reader *r, const char *path, lifetimes *out)
             continue;
         if (out->count == room)
             out->buffers = memory_resize(out->buffers, room = 2 * room + 64, sizeof *out->buffers);
-        CLI_PASS(read_buffer(r, path, places, &out->buffers[out->count++]));
+        if (is_total(r, places, total)) {
+            cli_note("%s:%zu: the row of totals is left out", path, r->line);
+            continue;
+        }
+        CLI_PASS(read_buffer(r, path, places, &out->buffers[out->count]));
+        total += out->buffers[out->count++].bytes;
         buffer_append(&out->ids, r->cells[places[ID]], strlen(r->cells[places[ID]]) + 1);
     }
     return CLI_OK;

@@ -6,6 +6,7 @@ static const cli_verb verbs[] = {
     {"block", bench_block, "one transformer block, beside its phases launched in turn"},
     {"adam", bench_adam, "an event of row-sparse Adam"},
     {"plan", bench_plan, "arenas, and a plan beside its launches one by one"},
+    {"wire", bench_wire, "an exchange beside a copy, and the wire beside bare NCCL"},
     {0},
 };
 

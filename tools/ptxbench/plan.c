@@ -47,34 +47,40 @@ static int search_file(const bench_context *bench, const char *path, lifetimes *
     return CLI_OK;
 }
 
-static ptx_status pack_quickly(void *user)
+/* Most values live for a few steps, and one in sixteen for any part of the whole. Each sample is
+ * new, since a packing that meets the bound ends early. */
+static int time_packing_of(const bench_context *bench, const char *name, lifetimes *list,
+                           double *seconds)
 {
-    const lifetimes *list = user;
-    uint64_t height;
-    return ptx_arena_pack(list->buffers, list->count, 0, &height, NULL);
+    enum { PROBLEMS = 9 };
+    for (uint64_t problem = 0, seed = 1, height; problem < PROBLEMS; problem++) {
+        for (uint64_t i = 0; i < list->count; i++)
+            list->buffers[i] = (ptx_lifetime){
+                (int64_t)i, (int64_t)(i + 2 + random_bits(&seed) % (i % 16 ? 16 : list->count)),
+                256 * (1 + random_bits(&seed) % 4096), 0};
+        const double start = timing_now();
+        CLI_TRY(ptx_arena_pack(list->buffers, list->count, 0, &height, NULL));
+        *seconds += (timing_now() - start) / PROBLEMS;
+    }
+    CLI_PASS(check_packing(&(lifetimes){list->buffers, 10000, {0}}));
+    bench_report(bench,
+                 &(bench_figure){name, 1e3 * *seconds, "ms", .note = "the mean of nine problems"});
+    return CLI_OK;
 }
 
-/* Most values live for a few steps, and one in sixteen for any part of the whole. */
 static int time_packing(const bench_context *bench)
 {
-    timing_summary seconds[2];
+    double seconds[2] = {0};
     for (int is_large = 0; is_large < 2; is_large++) {
         lifetimes list = {.count = is_large ? 100000 : 10000};
         list.buffers = memory_zeroed(list.count, sizeof *list.buffers);
-        for (uint64_t i = 0, seed = 1; i < list.count; i++)
-            list.buffers[i] = (ptx_lifetime){
-                (int64_t)i, (int64_t)(i + 2 + random_bits(&seed) % (i % 16 ? 16 : list.count)),
-                256 * (1 + random_bits(&seed) % 4096), 0};
-        int code = bench_time_host(pack_quickly, &list, 5, 1, &seconds[is_large]);
-        code = code == CLI_OK && !is_large ? check_packing(&list) : code;
+        const int code = time_packing_of(bench, is_large ? "pack_100000" : "pack_10000", &list,
+                                         &seconds[is_large]);
         lifetimes_free(&list);
         CLI_PASS(code);
-        bench_report(bench, &(bench_figure){is_large ? "pack_100000" : "pack_10000",
-                                            1e3 * seconds[is_large].median, "ms",
-                                            .spread = seconds[is_large].spread});
     }
-    bench_report(bench, &(bench_figure){"pack_growth", seconds[1].median / seconds[0].median,
-                                        "times", .note = "for ten times the values"});
+    bench_report(bench, &(bench_figure){"pack_growth", seconds[1] / seconds[0], "times",
+                                        .note = "for ten times the values"});
     return CLI_OK;
 }
 

@@ -97,6 +97,7 @@ TEST(a_csv_is_read_as_spreadsheets_save_it)
                "8\0",
                0, "b,1,2,8,0\n");
     ASSERT_CSV("id,lower,upper,size\n", 0, "0 buffers");
+    ASSERT_CSV("a,0,1,9.95328E+05\nTotal,,,995328\n", 0, "1 buffers in 995328");
     ASSERT_CSV("id,lower,upper,size\n\na,0,1,1.024\n", 1, ":3: size '1.024' may be thousands");
     ASSERT_CSV("id,lower,upper,size\na,0,1,1.05E+06\n", 1, "rounded");
     ASSERT_CSV("id,lower,upper,size\na,0,1,1,024\n", 1, "more cells");

@@ -1,0 +1,164 @@
+/* ptxbench wire: one rank sends to itself, through the exchange and through NCCL. */
+#include <ptxgen/exchange.h>
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/ptxbench/bench.h"
+
+enum { ROW_BYTES = 1024, MARK = 0x5EED };
+
+typedef struct nccl_id {
+    char bytes[PTX_WIRE_ID_BYTES];
+} nccl_id;
+
+/* The peer: a communicator that blocks, with nothing around it. */
+typedef struct bare_nccl {
+    int (*init)(void **comm, int ranks, nccl_id id, int rank);
+    int (*destroy)(void *comm);
+    int (*group[2])(void);
+    int (*move[2])(ptx_devptr buffer, size_t count, int type, int peer, void *comm, void *stream);
+    void *comm;
+} bare_nccl;
+
+typedef struct wire_bench {
+    bench_context bench;
+    uint64_t bytes;
+    ptx_devptr from, to;
+    ptx_wire *local, *nccl;
+    ptx_exchange *exchange;
+    ptx_wire_group *group;
+    bare_nccl bare;
+} wire_bench;
+
+static ptx_status copy_plainly(void *user)
+{
+    const wire_bench *b = user;
+    const ptx_status status = ptx_copy_async(b->bench.stream, b->to, b->from, b->bytes);
+    return status == PTX_OK ? ptx_stream_sync(b->bench.stream) : status;
+}
+
+/* With its skeleton and its plan, each time. */
+static ptx_status exchange(void *user)
+{
+    const wire_bench *b = user;
+    const uint64_t offsets[] = {0, b->bytes / ROW_BYTES};
+    ptx_exchange_clear(b->exchange);
+    (void)ptx_exchange_add(
+        b->exchange, 0,
+        &(ptx_skeleton){sizeof(ptx_skeleton), 1, offsets[1], ROW_BYTES, 0, offsets, 2}, &b->from);
+    ptx_status status = ptx_exchange_plan(b->exchange);
+    status = status == PTX_OK ? ptx_exchange_run(b->exchange, b->bench.stream, NULL, NULL) : status;
+    return status == PTX_OK ? ptx_wire_wait(b->local, b->bench.stream) : status;
+}
+
+static ptx_status post_over_nccl(void *user)
+{
+    const wire_bench *b = user;
+    const ptx_status status = ptx_wire_post(b->nccl, b->group);
+    return status == PTX_OK ? ptx_wire_wait(b->nccl, b->bench.stream) : status;
+}
+
+static ptx_status call_bare_nccl(void *user)
+{
+    const wire_bench *b = user;
+    int failed = b->bare.group[0]();
+    for (int receives = 0; receives < 2; receives++)
+        failed |= b->bare.move[receives](receives ? b->to : b->from, b->bytes, 1, 0, b->bare.comm,
+                                         ptx_stream_native(b->bench.stream));
+    return failed | b->bare.group[1]() ? PTX_ERR_DRIVER : ptx_stream_sync(b->bench.stream);
+}
+
+static int time_rate(wire_bench *b, bench_work work, timing_summary *seconds)
+{
+    uint32_t last;
+    CLI_TRY(ptx_fill(b->bench.device, b->to, 0, b->bytes));
+    CLI_TRY(work(b));
+    CLI_TRY(ptx_download(b->bench.device, &last, b->to + b->bytes - sizeof last, sizeof last));
+    return last == MARK ? bench_time_host(work, b, 21, 5, seconds)
+                        : cli_fail("the bytes did not arrive");
+}
+
+static int compare(wire_bench *b, const char *name, bench_work ours, const char *peer_name,
+                   bench_work peer)
+{
+    timing_summary seconds, peers;
+    char full_name[64];
+    CLI_PASS(time_rate(b, ours, &seconds));
+    CLI_PASS(time_rate(b, peer, &peers));
+    (void)snprintf(full_name, sizeof full_name, "%s_%umib", name, (unsigned)(b->bytes >> 20));
+    const double gigabytes = 1e-9 * (double)b->bytes;
+    bench_report(&b->bench,
+                 &(bench_figure){full_name, gigabytes / seconds.median, "GB/s", seconds.spread,
+                                 gigabytes / peers.median, .peer_name = peer_name});
+    return CLI_OK;
+}
+
+static int open_nccl(wire_bench *b)
+{
+    static const char *const names[] = {"ncclCommInitRank", "ncclCommDestroy", "ncclGroupStart",
+                                        "ncclGroupEnd",     "ncclSend",        "ncclRecv"};
+    nccl_id id;
+    if (b->bench.simulated || ptx_wire_nccl_id(&id) != PTX_OK) {
+        cli_note("NCCL is left out: %s",
+                 b->bench.simulated ? "it needs a GPU" : ptx_status_message());
+        return CLI_OK;
+    }
+    CLI_TRY(ptx_wire_open_nccl(b->bench.device, &id, 0, 1, NULL, &b->nccl));
+    void *library = dlopen("libnccl.so.2", RTLD_NOW);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        memcpy((char *)&b->bare + i * sizeof library, &(void *){dlsym(library, names[i])},
+               sizeof library);
+    CLI_TRY(ptx_wire_nccl_id(&id));
+    return b->bare.init(&b->bare.comm, 1, id, 0) ? cli_fail("ncclCommInitRank failed") : CLI_OK;
+}
+
+static int run(wire_bench *b)
+{
+    const uint64_t most = b->bench.simulated ? 4 << 20 : 1 << 30;
+    const ptx_exchange_options options = {sizeof options, 1, 1, (uint32_t[]){ROW_BYTES}, 0, 0};
+    CLI_TRY(ptx_alloc(b->bench.device, 2 * most, &b->from));
+    b->to = b->from + most;
+    CLI_TRY(ptx_fill32_async(b->bench.stream, b->from, MARK, most / 4));
+    CLI_TRY(ptx_wire_open_local(&b->bench.device, 1, NULL, &b->local));
+    CLI_TRY(ptx_exchange_new(b->local, &options, &b->exchange));
+    ptx_exchange_set_memory(b->exchange, b->to, most);
+    CLI_TRY(ptx_wire_group_new(&b->group));
+    CLI_PASS(open_nccl(b));
+    for (b->bytes = b->bench.simulated ? most : most / 16; b->bytes <= most; b->bytes *= 4) {
+        CLI_PASS(compare(b, "exchange", exchange, "a plain copy", copy_plainly));
+        ptx_wire_group_clear(b->group);
+        CLI_TRY(ptx_wire_group_send(b->group, b->bench.stream, 0, b->from, b->bytes));
+        CLI_TRY(ptx_wire_group_receive(b->group, b->bench.stream, 0, b->to, b->bytes));
+        if (b->nccl)
+            CLI_PASS(compare(b, "nccl", post_over_nccl, "bare NCCL", call_bare_nccl));
+    }
+    return CLI_OK;
+}
+
+int bench_wire(int argc, char **argv)
+{
+    const cli_command command = {
+        "ptxbench wire", "[options]",
+        "One rank sends to itself, and waits each time: the in-process exchange beside a plain\n"
+        "copy, and the wire over NCCL beside bare ncclSend and ncclRecv.",
+        .options = NULL};
+    wire_bench b = {0};
+    int code = bench_parse(&b.bench, &command, argc, argv, NULL);
+    if (code != CLI_GO_ON)
+        return code;
+    CLI_PASS(bench_open(&b.bench));
+    CLI_TRY(ptx_device_enter(b.bench.device));
+    code = run(&b);
+    if (b.bare.comm)
+        b.bare.destroy(b.bare.comm);
+    ptx_wire_group_free(b.group);
+    ptx_exchange_free(b.exchange);
+    (void)ptx_wire_close(b.local);
+    (void)ptx_wire_close(b.nccl);
+    ptx_free(b.bench.device, b.from);
+    ptx_device_leave(b.bench.device);
+    bench_close(&b.bench);
+    return code;
+}
