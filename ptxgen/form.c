@@ -399,6 +399,8 @@ static void resolve(ptx_module *m, ptx_ir_form *form)
             form->row = &rows[i];
             form->name = rows[i].name;
             form->effects |= rows[i].effects;
+            if (form->types[0] == PTX_B128 && ptx_ir_has(form, "sys"))
+                form->version = 84; /* the one need that comes of two modifiers together */
             read_rules(m, form);
             return;
         }

@@ -126,7 +126,7 @@
 /* An mbarrier's memory order and scope come together or not at all. */
 #define MBARRIER_ROWS(name, before, order, after, operands, version, sm, effects) \
     {name, before after, operands, version, sm, effects}, \
-    {name, before order "@80|relaxed@80/90 cta|cluster@80/90 " after, operands, version, sm, \
+    {name, before order "@80|relaxed@86/90 cta|cluster@80/90 " after, operands, version, sm, \
      effects}
 #define ARRIVE(name) \
     MBARRIER_ROWS(name, "", "release", "?" SHARED " b64", "=_0 @0 ?u32", 70, 80, \
@@ -162,7 +162,7 @@
      "=0*mn 1*mh 2*kn 3*mn b32 #0", 85, sm, ORDERS | VARIES}
 
 #define WMMA_SHAPES "m16n16k16|m8n32k16@61|m32n8k16@61"
-#define WMMA_SYNC "sync ?aligned@63 "
+#define WMMA_SYNC "sync aligned@63 "
 #define WMMA_SPACE " ?global|" SHARED " "
 #define WMMA_EFFECTS (ORDERS | VARIES | PTX_IR_ALIGNED)
 #define WMMA_LOAD(matrix, layouts, shapes, types, fragment, version, sm) \
@@ -436,9 +436,11 @@ static const ptx_ir_row rows[] = {
     {"fence", "proxy async ?global|shared::cta|shared::cluster", "", 80, 90, ORDERS},
     {"fence", "proxy tensormap::generic release " SCOPE, "", 83, 90, ORDERS},
     {"fence", "proxy tensormap::generic acquire " SCOPE, "@0 #128", 83, 90, ORDERS},
-    {"fence", "?proxy ?async::generic acquire sync_restrict::shared::cluster cluster", "",
+    {"fence", "acquire sync_restrict::shared::cluster cluster", "", 86, 90, ORDERS},
+    {"fence", "release sync_restrict::shared::cta cluster", "", 86, 90, ORDERS},
+    {"fence", "proxy async::generic acquire sync_restrict::shared::cluster cluster", "",
      86, 90, ORDERS},
-    {"fence", "?proxy ?async::generic release sync_restrict::shared::cta cluster", "",
+    {"fence", "proxy async::generic release sync_restrict::shared::cta cluster", "",
      86, 90, ORDERS},
 
     /* Control */

@@ -59,6 +59,10 @@ typedef struct ptx_gemm_spec {
 void ptx_gemm_spec_init_sized(ptx_gemm_spec *spec, size_t size);
 #define ptx_gemm_spec_init(spec) ptx_gemm_spec_init_sized(spec, sizeof *(spec))
 
+/* Sets the engine and the tiling from a name such as "wgmma_128x256_w8x1_s4_c2x1". False if it is
+ * none. */
+bool ptx_gemm_spec_set_tiling(ptx_gemm_spec *spec, const char *name);
+
 /* What one tensor copy moves, in rows and elements of the matrix as it is stored. Its map has the
  * 128-byte swizzle. No rows: the kernel does not read that map. */
 typedef struct ptx_gemm_box {

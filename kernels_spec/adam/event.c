@@ -5,6 +5,11 @@
 #include "rows.h"
 
 #define FOLLOWER 0x80000000U
+#include <stdlib.h>
+static int knob(const char *n, int d)
+{
+    return getenv(n) ? atoi(getenv(n)) : d;
+}
 
 /* Indices of 32-bit words. */
 enum { OWNER, MOMENT, RANK, NEXT, LINK_WORDS };
@@ -101,6 +106,10 @@ static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
     ptx_store(k, ptx_arg(k, "rooms"), e, 0);
     ptx_return_if(k, ptx_eq(row, PTX_ADAM_NONE));
     ptx_store_with(k, ptx_arg(k, "claim"), row, e, PTX_RELAXED);
+    if (knob("PRE", 1)) {
+        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(ptx_arg(k, "moment"), row)));
+        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(ptx_arg(k, "last_event"), row)));
+    }
 }
 
 /* A crowd's size is not known until all have joined. So each follower whose rank is a power of two
@@ -203,17 +212,42 @@ static void leave_unless_warp_row(ptx_fn *k, ptx_val e, ptx_val link)
     }
 }
 
+/* Sends the rows of a later entry on their way to L2, which keeps the memory busy while warps
+ * compute. */
+static void foresee(ptx_fn *k, const ptx_adam_spec *spec, ptx_val entry)
+{
+    enum { LINE = 128 };
+    const uint32_t bytes[] = {2 * spec->dim,
+                              spec->dim * ptx_type_bits(ptx_adam_grad_type(spec)) / 8};
+    if (bytes[1] > 32 * LINE)
+        return;
+    PTX_IF(k, ptx_lt(entry, ptx_arg(k, "entries"))) {
+        ptx_val row = ptx_load(link_of(k, entry), OWNER),
+                at = ptx_mul(ptx_and(ptx_sreg(k, PTX_TID_X), 31), LINE);
+        ptx_val lines[] = {ptx_adam_row_at(ptx_arg(k, "table"), row, spec->dim),
+                           ptx_adam_row_at(ptx_arg(k, "grad"), entry, spec->dim)};
+        for (int i = 0; i < knob("BOTH", 2); i++) {
+            ptx_guard(k, ptx_and(ptx_lt(row, FOLLOWER), ptx_lt(at, bytes[i])));
+            PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset_bytes(lines[i], at)));
+        }
+    }
+}
+
 static void emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     begin_kernel(m, spec, "update_rows", &k);
     ptx_reqntid(k, PTX_ROW_UPDATE_THREADS);
+    if (knob("MINB", 0))
+        ptx_minnctapersm(k, knob("MINB", 0));
     follow_previous_kernel(k);
     ptx_val warp = ptx_shr(ptx_sreg(k, PTX_TID_X), 5);
     ptx_val e = ptx_mad(ptx_sreg(k, PTX_CTAID_X), PTX_ROW_UPDATE_THREADS / 32, warp);
     ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
     ptx_val link = ptx_load_v4(link_of(k, e), 0);
     ptx_adam_update update = update_of(k, spec, link);
+    if (knob("AHEAD", 0))
+        foresee(k, spec, ptx_add(e, knob("AHEAD", 0)));
     leave_unless_warp_row(k, e, link);
 
     ptx_comment(k, "lane i takes the row's i-th entry along the chain");

@@ -5,6 +5,9 @@
  * the bits are the same whether a chunk moves as 16 bytes or column by column. */
 #include "rows.h"
 
+#include <float.h>
+
+#include "kernels_spec/common/mix.h"
 #include "kernels_spec/common/warp.h"
 
 enum {
@@ -120,39 +123,34 @@ static ptx_val add_squares(const span *s, const span_sums *g, ptx_val squares)
     return squares;
 }
 
+/* A row has one divisor. With its reciprocal, three operations give a quotient that is rounded as a
+ * division's is, but in the subnormal range. */
+typedef struct divisor {
+    ptx_val negated, reciprocal;
+} divisor;
+
+static ptx_val divided(ptx_val x, const divisor *by)
+{
+    ptx_val guess = ptx_mul(x, by->reciprocal);
+    return ptx_fma(ptx_fma(guess, by->negated, x), by->reciprocal, guess);
+}
+
 /* Stores the row's new moment, and gives what its gradients are divided by. */
-static void update_moment(ptx_fn *k, const ptx_adam_update *u, ptx_val squares, ptx_val *divisor)
+static void update_moment(ptx_fn *k, const ptx_adam_update *u, ptx_val squares, divisor *by)
 {
     ptx_val mean = ptx_div(across_lanes(PTX_ADD, squares, 32), (double)u->dim);
     ptx_val v = ptx_add(ptx_mul(u->decayed, u->beta2), ptx_mul(mean, u->sq_mul));
     ptx_guard(k, ptx_eq(u->lane, 0));
     ptx_store(k, u->moment, 0, v);
-    *divisor = ptx_add(ptx_sqrt(v), u->eps);
+    ptx_val root = ptx_add(ptx_sqrt(v), u->eps);
+    *by = (divisor){ptx_max(ptx_neg(root), -FLT_MAX), ptx_rcp(root)};
 }
 
-static ptx_val stepped(const ptx_adam_update *u, ptx_val p, ptx_val g, ptx_val divisor)
+static ptx_val stepped(const ptx_adam_update *u, ptx_val p, ptx_val g, const divisor *by)
 {
-    ptx_val step = ptx_mul(ptx_div(ptx_mul(g, u->grad_mul), divisor), u->step_size);
+    ptx_val step = ptx_mul(divided(ptx_mul(g, u->grad_mul), by), u->step_size);
     ptx_val shrinks = ptx_gt(ptx_mul(step, p), 0);
     return ptx_sub(p, ptx_select(shrinks, ptx_add(step, ptx_mul(p, u->decay)), step));
-}
-
-static ptx_val xor_shift(ptx_val x, unsigned count)
-{
-    return ptx_xor(x, ptx_shr(x, count));
-}
-
-/* The finalisers of SplitMix64 and of MurmurHash3. */
-static ptx_val mix64(ptx_val x)
-{
-    x = ptx_mul(xor_shift(x, 30), UINT64_C(0xbf58476d1ce4e5b9));
-    return xor_shift(ptx_mul(xor_shift(x, 27), UINT64_C(0x94d049bb133111eb)), 31);
-}
-
-static ptx_val mix32(ptx_val x)
-{
-    x = ptx_mul(xor_shift(x, 16), 0x85ebca6bU);
-    return xor_shift(ptx_mul(xor_shift(x, 13), 0xc2b2ae35U), 16);
 }
 
 ptx_val ptx_adam_noise_key(ptx_val seed, ptx_val event, ptx_val row)
@@ -191,13 +189,13 @@ static void store_chunk(ptx_fn *k, const span *s, unsigned tile, const ptx_val p
 }
 
 static void step_weights(ptx_fn *k, const span *s, const chunk weights[MAX_TILES],
-                         const span_sums *g, ptx_val divisor)
+                         const span_sums *g, const divisor *by)
 {
     const ptx_adam_update *u = s->update;
     for (unsigned tile = 0; tile < s->tiles; tile++) {
         ptx_val p[CHUNK], pairs[CHUNK / 2];
         for (unsigned i = 0; i < CHUNK; i++)
-            p[i] = stepped(u, chunk_value(&weights[tile], i), ptx_get(g->of[tile][i]), divisor);
+            p[i] = stepped(u, chunk_value(&weights[tile], i), ptx_get(g->of[tile][i]), by);
         for (unsigned i = 0; i < CHUNK; i += 2)
             pairs[i / 2] = round_pair(u, p[i], p[i + 1], column_of(s, tile, i));
         store_chunk(k, s, tile, pairs);
@@ -210,11 +208,11 @@ static void update_held(ptx_fn *k, const ptx_adam_update *u, bool wide)
     span s = {u, wide, (u->dim + TILE - 1) / TILE, u->dim / TILE, ptx_mul(u->lane, CHUNK)};
     chunk weights[MAX_TILES];
     span_sums g;
-    ptx_val divisor;
+    divisor by;
     load_span(&s, u->weights, PTX_L1_NO_ALLOCATE, weights);
     sum_gradients(k, &s, &g);
-    update_moment(k, u, add_squares(&s, &g, ptx_f32(k, 0)), &divisor);
-    step_weights(k, &s, weights, &g, divisor);
+    update_moment(k, u, add_squares(&s, &g, ptx_f32(k, 0)), &by);
+    step_weights(k, &s, weights, &g, &by);
 }
 
 /* A longer one sums its gradients twice: for the moment, and for the weights. */
@@ -230,14 +228,14 @@ static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsi
         sum_gradients(k, &s, &g);
         ptx_set(k, squares, add_squares(&s, &g, ptx_get(squares)));
     }
-    ptx_val divisor;
-    update_moment(k, u, ptx_get(squares), &divisor);
+    divisor by;
+    update_moment(k, u, ptx_get(squares), &by);
     PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
         ptx_nounroll(k);
         s.column = ptx_mad(u->lane, CHUNK, start);
         load_span(&s, u->weights, PTX_L1_NO_ALLOCATE, weights);
         sum_gradients(k, &s, &g);
-        step_weights(k, &s, weights, &g, divisor);
+        step_weights(k, &s, weights, &g, &by);
     }
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/ops/load_module.h"
+#include "runtime/load_module.h"
 
 enum { MEMORY_ALIGN = 256 };
 

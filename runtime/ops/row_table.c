@@ -8,7 +8,7 @@
 
 #include "kernels_spec/adam/event.h"
 #include "kernels_spec/common/warp.h"
-#include "runtime/ops/load_module.h"
+#include "runtime/load_module.h"
 
 enum { STAGE, OPEN, LINK, UPDATE, CROWDED, GATHER, BRING_CURRENT, KERNEL_COUNT };
 static const char *const kernel_names[KERNEL_COUNT] = {

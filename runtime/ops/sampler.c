@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/array.h"
-#include "runtime/ops/load_module.h"
+#include "runtime/load_module.h"
 
 enum { MOST_TOKENS = 1 << 24 };
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "runtime/array.h"
-#include "runtime/ops/load_module.h"
+#include "runtime/load_module.h"
 
 static const ptx_sharded_table_options defaults = {.size = sizeof defaults, .max_entries = 65536};
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "model.h"
-#include "runtime/ops/load_module.h"
+#include "runtime/load_module.h"
 
 enum { LANES = 2, MOST_PIECE_BYTES = 8 << 20, FORMAT_IDS = PTX_FORMAT_BF16 + 1 };
 

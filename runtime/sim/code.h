@@ -80,7 +80,8 @@ typedef struct sim_instruction {
 extern const sim_instruction ptx_sim_vectorised[], ptx_sim_integers[], ptx_sim_reals[],
     ptx_sim_comparisons[], ptx_sim_conversions[], ptx_sim_transfers[], ptx_sim_atomics[],
     ptx_sim_collectives[], ptx_sim_barriers[], ptx_sim_mbarriers[], ptx_sim_copies[],
-    ptx_sim_matrices[], ptx_sim_controls[], ptx_sim_calls[];
+    ptx_sim_matrices[], ptx_sim_mmas[], ptx_sim_wmmas[], ptx_sim_wgmmas[], ptx_sim_tensor_maps[],
+    ptx_sim_controls[], ptx_sim_calls[];
 
 /* The modifiers of an instruction, read once for all its uses. */
 struct sim_form {
@@ -95,9 +96,10 @@ struct sim_form {
     int combine;                    /* .and, .or or .xor, from 0; else -1 */
     sim_rounding rounding;
     bool is_signed, packed;
-    bool integral; /* rounds to an integer */
-    bool strong;   /* an access that may race: volatile, ordered or atomic */
-    bool polls;    /* a loop around it may be waiting for another thread */
+    bool by_columns[2]; /* .col, for each matrix that has a layout */
+    bool integral;      /* rounds to an integer */
+    bool strong;        /* an access that may race: volatile, ordered or atomic */
+    bool polls;         /* a loop around it may be waiting for another thread */
     bool acquires, releases;
     bool ftz, sat, satfinite, relu, approx, nan, xorsign, hi, wide, carry_in, carry_out;
     bool trans, multicast, cache_hint, parity, expects, no_count, shifts_right, clamps;

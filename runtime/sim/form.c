@@ -45,9 +45,10 @@ static bool has_float(const sim_form *f)
 static const sim_instruction *find_general(const sim_form *f)
 {
     static const sim_instruction *const tables[] = {
-        ptx_sim_comparisons, ptx_sim_conversions, ptx_sim_transfers, ptx_sim_atomics,
-        ptx_sim_collectives, ptx_sim_barriers,    ptx_sim_mbarriers, ptx_sim_copies,
-        ptx_sim_matrices,    ptx_sim_controls,    ptx_sim_calls,     NULL};
+        ptx_sim_comparisons, ptx_sim_conversions, ptx_sim_copies,   ptx_sim_transfers,
+        ptx_sim_atomics,     ptx_sim_collectives, ptx_sim_barriers, ptx_sim_mbarriers,
+        ptx_sim_matrices,    ptx_sim_mmas,        ptx_sim_wmmas,    ptx_sim_wgmmas,
+        ptx_sim_tensor_maps, ptx_sim_controls,    ptx_sim_calls,    NULL};
     const sim_instruction *found =
         find_in(has_float(f) ? ptx_sim_reals : ptx_sim_integers, f->ir->spelling);
     for (size_t i = 0; !found && tables[i]; i++)
@@ -84,6 +85,15 @@ static void read_types(sim_form *f)
     f->format = ptx_sim_format_of(f->types[0]);
     f->is_signed = sim_is_signed(f->types[0]);
     f->space = f->ir->spaces[0];
+}
+
+static void read_layouts(sim_form *f)
+{
+    size_t count = 0;
+    for (const char *dot = strchr(f->ir->spelling, '.'); dot && count < 2;
+         dot = strchr(dot + 1, '.'))
+        if (group_has("row|col", dot + 1, strcspn(dot + 1, ".")))
+            f->by_columns[count++] = dot[1] == 'c';
 }
 
 static void read_arithmetic(sim_form *f)
@@ -135,6 +145,7 @@ void ptx_sim_read_form(const ptx_ir_form *ir, sim_form *form)
     if (!ir->row)
         return;
     read_types(form);
+    read_layouts(form);
     read_arithmetic(form);
     read_memory_order(form);
     form->general = find_general(form);

@@ -225,7 +225,8 @@ static bool has_shape(const ptx_ir_operand *operand, const ptx_ir_rule *rule)
     if (operand->kind == PTX_IR_PAIR)
         return rule->flags & (PTX_IR_MAY_PAIR | PTX_IR_MUST_PAIR);
     uint32_t count = operand->kind == PTX_IR_VECTOR ? operand->count : 1;
-    if (rule->flags & PTX_IR_MAY_PACK && (count == 2 || count == 4))
+    if ((rule->flags & PTX_IR_MAY_PACK && (count == 2 || count == 4)) ||
+        (rule->flags & PTX_IR_MAY_DESCRIBE && operand->kind != PTX_IR_VECTOR))
         return true;
     return count == (rule->count ? rule->count : 1) && !(rule->flags & PTX_IR_MUST_PAIR);
 }
@@ -244,6 +245,8 @@ void ptx_sim_add_operand(sim_decoder *d, const ptx_ir_operand *operand, const pt
     } else if (operand->kind == PTX_IR_VECTOR) {
         ptx_type type = rule->count ? rule->type : part_type(rule->type, operand->count);
         add_vector(d, operand, type, rule->flags);
+    } else if (rule->flags & PTX_IR_MAY_DESCRIBE) {
+        add_scalar(d, operand, PTX_B64, rule->flags);
     } else {
         add_scalar(d, operand, rule->type == PTX_VOID ? PTX_B32 : rule->type, rule->flags);
     }

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <locale.h>
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -13,7 +14,7 @@
 #define TIMEOUT_NOT_GIVEN (-DBL_MAX)
 
 static const double default_timeout_s = 300;
-static const double spin_s = 200e-6, longest_rest_s = 1e-3, rest_share = 1.0 / 16;
+static const double spin_s = 5e-3, longest_rest_s = 1e-3, rest_share = 1.0 / 16;
 
 static const ptx_wire_options default_options = {.size = sizeof default_options,
                                                  .timeout_s = TIMEOUT_NOT_GIVEN};
@@ -48,8 +49,10 @@ bool ptx_deadline_passed(const wire_deadline *deadline)
 void ptx_deadline_rest(const wire_deadline *deadline)
 {
     double elapsed = ptx_deadline_elapsed(deadline);
-    if (elapsed < spin_s)
+    if (elapsed < spin_s) {
+        sched_yield();
         return;
+    }
     struct timespec rest = {0, (long)(1e9 * fmin(rest_share * elapsed, longest_rest_s))};
     nanosleep(&rest, NULL);
 }

@@ -12,7 +12,7 @@ wire_deadline ptx_deadline_after(double seconds);
 double ptx_deadline_elapsed(const wire_deadline *deadline);
 bool ptx_deadline_passed(const wire_deadline *deadline);
 
-/* Rests between two looks at something that rings no bell: not at all at first, and then for a
+/* Rests between two looks at something that rings no bell: by yielding at first, and then for a
  * small share of the time waited so far. */
 void ptx_deadline_rest(const wire_deadline *deadline);
 

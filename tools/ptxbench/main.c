@@ -7,6 +7,7 @@ static const cli_verb verbs[] = {
     {"adam", bench_adam, "an event of row-sparse Adam"},
     {"plan", bench_plan, "arenas, and a plan beside its launches one by one"},
     {"wire", bench_wire, "an exchange beside a copy, and the wire beside bare NCCL"},
+    {"gemm", bench_gemm, "matrix products beside cuBLAS"},
     {0},
 };
 

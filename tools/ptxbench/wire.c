@@ -24,9 +24,10 @@ typedef struct bare_nccl {
 
 typedef struct wire_bench {
     bench_context bench;
-    uint64_t bytes;
+    uint64_t bytes, batch;
+    bench_work work;
     ptx_devptr from, to;
-    ptx_wire *local, *nccl;
+    ptx_wire *local, *nccl, *waiter;
     ptx_exchange *exchange;
     ptx_wire_group *group;
     bare_nccl bare;
@@ -35,8 +36,7 @@ typedef struct wire_bench {
 static ptx_status copy_plainly(void *user)
 {
     const wire_bench *b = user;
-    const ptx_status status = ptx_copy_async(b->bench.stream, b->to, b->from, b->bytes);
-    return status == PTX_OK ? ptx_stream_sync(b->bench.stream) : status;
+    return ptx_copy_async(b->bench.stream, b->to, b->from, b->bytes);
 }
 
 /* With its skeleton and its plan, each time. */
@@ -49,15 +49,13 @@ static ptx_status exchange(void *user)
         b->exchange, 0,
         &(ptx_skeleton){sizeof(ptx_skeleton), 1, offsets[1], ROW_BYTES, 0, offsets, 2}, &b->from);
     ptx_status status = ptx_exchange_plan(b->exchange);
-    status = status == PTX_OK ? ptx_exchange_run(b->exchange, b->bench.stream, NULL, NULL) : status;
-    return status == PTX_OK ? ptx_wire_wait(b->local, b->bench.stream) : status;
+    return status == PTX_OK ? ptx_exchange_run(b->exchange, b->bench.stream, NULL, NULL) : status;
 }
 
 static ptx_status post_over_nccl(void *user)
 {
     const wire_bench *b = user;
-    const ptx_status status = ptx_wire_post(b->nccl, b->group);
-    return status == PTX_OK ? ptx_wire_wait(b->nccl, b->bench.stream) : status;
+    return ptx_wire_post(b->nccl, b->group);
 }
 
 static ptx_status call_bare_nccl(void *user)
@@ -67,31 +65,46 @@ static ptx_status call_bare_nccl(void *user)
     for (int receives = 0; receives < 2; receives++)
         failed |= b->bare.move[receives](receives ? b->to : b->from, b->bytes, 1, 0, b->bare.comm,
                                          ptx_stream_native(b->bench.stream));
-    return failed | b->bare.group[1]() ? PTX_ERR_DRIVER : ptx_stream_sync(b->bench.stream);
+    return failed | b->bare.group[1]() ? PTX_ERR_DRIVER : PTX_OK;
 }
 
-static int time_rate(wire_bench *b, bench_work work, timing_summary *seconds)
+/* `b->batch` transfers, and one wait: the wire's, or for a peer the stream's. */
+static ptx_status run_batch(void *user)
+{
+    wire_bench *b = user;
+    ptx_status status = PTX_OK;
+    for (uint64_t i = 0; i < b->batch && status == PTX_OK; i++)
+        status = b->work(b);
+    if (status != PTX_OK)
+        return status;
+    return b->waiter ? ptx_wire_wait(b->waiter, b->bench.stream) : ptx_stream_sync(b->bench.stream);
+}
+
+static int time_rate(wire_bench *b, bench_work work, ptx_wire *waiter, timing_summary *seconds)
 {
     uint32_t last;
+    b->work = work;
+    b->waiter = waiter;
     CLI_TRY(ptx_fill(b->bench.device, b->to, 0, b->bytes));
-    CLI_TRY(work(b));
+    CLI_TRY(run_batch(b));
     CLI_TRY(ptx_download(b->bench.device, &last, b->to + b->bytes - sizeof last, sizeof last));
-    return last == MARK ? bench_time_host(work, b, 21, 5, seconds)
+    return last == MARK ? bench_time_host(run_batch, b, 11, 1, seconds)
                         : cli_fail("the bytes did not arrive");
 }
 
-static int compare(wire_bench *b, const char *name, bench_work ours, const char *peer_name,
-                   bench_work peer)
+static int compare(wire_bench *b, ptx_wire *wire)
 {
+    const bool is_local = wire == b->local;
     timing_summary seconds, peers;
-    char full_name[64];
-    CLI_PASS(time_rate(b, ours, &seconds));
-    CLI_PASS(time_rate(b, peer, &peers));
-    (void)snprintf(full_name, sizeof full_name, "%s_%umib", name, (unsigned)(b->bytes >> 20));
-    const double gigabytes = 1e-9 * (double)b->bytes;
-    bench_report(&b->bench,
-                 &(bench_figure){full_name, gigabytes / seconds.median, "GB/s", seconds.spread,
-                                 gigabytes / peers.median, .peer_name = peer_name});
+    char name[64];
+    CLI_PASS(time_rate(b, is_local ? exchange : post_over_nccl, wire, &seconds));
+    CLI_PASS(time_rate(b, is_local ? copy_plainly : call_bare_nccl, NULL, &peers));
+    (void)snprintf(name, sizeof name, "%s_%umib", is_local ? "exchange" : "nccl",
+                   (unsigned)(b->bytes >> 20));
+    const double gigabytes = 1e-9 * (double)(b->bytes * b->batch);
+    bench_report(&b->bench, &(bench_figure){name, gigabytes / seconds.median, "GB/s",
+                                            seconds.spread, gigabytes / peers.median,
+                                            .peer_name = is_local ? "a plain copy" : "bare NCCL"});
     return CLI_OK;
 }
 
@@ -127,24 +140,27 @@ static int run(wire_bench *b)
     CLI_TRY(ptx_wire_group_new(&b->group));
     CLI_PASS(open_nccl(b));
     for (b->bytes = b->bench.simulated ? most : most / 16; b->bytes <= most; b->bytes *= 4) {
-        CLI_PASS(compare(b, "exchange", exchange, "a plain copy", copy_plainly));
+        CLI_PASS(compare(b, b->local));
         ptx_wire_group_clear(b->group);
         CLI_TRY(ptx_wire_group_send(b->group, b->bench.stream, 0, b->from, b->bytes));
         CLI_TRY(ptx_wire_group_receive(b->group, b->bench.stream, 0, b->to, b->bytes));
         if (b->nccl)
-            CLI_PASS(compare(b, "nccl", post_over_nccl, "bare NCCL", call_bare_nccl));
+            CLI_PASS(compare(b, b->nccl));
     }
     return CLI_OK;
 }
 
 int bench_wire(int argc, char **argv)
 {
+    wire_bench b = {.batch = 32};
+    const cli_option options[] = {{"--batch", "N", "transfers for each wait (default 32)",
+                                   .count = &b.batch, .least = 1, .most = 1 << 20},
+                                  {0}};
     const cli_command command = {
         "ptxbench wire", "[options]",
-        "One rank sends to itself, and waits each time: the in-process exchange beside a plain\n"
-        "copy, and the wire over NCCL beside bare ncclSend and ncclRecv.",
-        .options = NULL};
-    wire_bench b = {0};
+        "One rank sends to itself: the in-process exchange beside a plain copy, and the wire\n"
+        "over NCCL beside bare ncclSend and ncclRecv.",
+        .options = options};
     int code = bench_parse(&b.bench, &command, argc, argv, NULL);
     if (code != CLI_GO_ON)
         return code;

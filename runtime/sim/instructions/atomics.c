@@ -1,5 +1,6 @@
 /* atom, red and fences. */
 #include <math.h>
+#include <pthread.h>
 
 #include "runtime/sim/race.h"
 
@@ -68,13 +69,32 @@ uint64_t ptx_sim_reduce(const sim_form *f, uint8_t *host, bool in_shared, uint64
     UPDATE(uint16_t);
 }
 
+/* Grids on other host threads are kept out by a lock, which narrower atomics do not take. */
+static void swap_wide(sim_warp *w, const sim_op *op, unsigned lane, uint8_t *host)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    uint64_t old[2], expected[2], fresh[2];
+    for (size_t half = 0; half < 2; half++) {
+        expected[half] = sim_get(w, sim_operand(op, 2) + half, lane);
+        fresh[half] = sim_get(w, sim_operand(op, op->form->variant == CAS ? 3 : 2) + half, lane);
+    }
+    pthread_mutex_lock(&lock);
+    memcpy(old, host, sizeof old);
+    if (op->form->variant != CAS || memcmp(old, expected, sizeof old) == 0) {
+        w->grid->changes += memcmp(old, fresh, sizeof old) != 0;
+        memcpy(host, fresh, sizeof fresh);
+    }
+    pthread_mutex_unlock(&lock);
+    for (size_t half = 0; half < 2; half++)
+        sim_put(w, op->args + half, lane, old[half]);
+}
+
 static void update(sim_warp *w, const sim_op *op)
 {
     const sim_form *f = op->form;
     const unsigned place = *f->ir->name == 'a', count = sim_length(op, place + 1);
-    const unsigned size = ptx_type_bits(f->ir->types[0]) / 8;
-    if (size > 8)
-        ptx_sim_unsupported(w, "128-bit atomics");
+    const unsigned size = f->bits == 128 ? 8 : ptx_type_bits(f->ir->types[0]) / 8;
+
     SIM_EACH_LANE(lane, w->active) {
         const sim_span span =
             ptx_sim_locate(w, lane, f->space, sim_address(w, sim_operand(op, place), lane),
@@ -84,7 +104,9 @@ static void update(sim_warp *w, const sim_op *op)
             ptx_sim_race_write(w, lane, span.host, (size_t)size * count, true, NULL);
             ptx_sim_race_release(w, span.host, f->releases);
         }
-        for (unsigned i = 0; i < count; i++) {
+        if (f->bits == 128)
+            swap_wide(w, op, lane, span.host);
+        for (unsigned i = 0; f->bits < 128 && i < count; i++) {
             uint8_t *host = span.host + (size_t)i * size;
             const uint64_t old = ptx_sim_reduce(f, host, span.block,
                                                 sim_get(w, sim_operand(op, place + 1) + i, lane),
@@ -105,7 +127,7 @@ static void fence(sim_warp *w, const sim_op *op)
 }
 
 const sim_instruction ptx_sim_atomics[] = {
-    {"red async *", SIM_LANES, .run = ptx_sim_refuse},
+
     {"atom|red *", SIM_LANES, .run = update, .variants = SIM_REDUCTIONS},
     {"fence|membar proxy *", SIM_LANES, .run = ptx_sim_nothing},
     {"fence|membar *", SIM_LANES, .run = fence},

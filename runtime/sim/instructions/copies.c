@@ -12,12 +12,13 @@ typedef struct copy {
     uint8_t *mbarrier;
     uint32_t size, read; /* what is not read is zero */
     uint32_t lane, group;
+    sim_box box; /* of a tensor copy, which has only the shared side of `to` and `from` */
 } copy;
 
 static void issue(sim_list *list, copy made)
 {
     sim_warp *w = made.warp;
-    if (w->races && made.to) {
+    if (w->races && (made.to || made.from)) {
         ptx_sim_race_borrow(w, made.lane, made.from, made.read);
         if (!made.reduction)
             ptx_sim_race_issue(w, made.lane, made.to, made.size);
@@ -28,19 +29,21 @@ static void issue(sim_list *list, copy made)
 static void land(const copy *c, const uint8_t *ordered_by)
 {
     sim_warp *w = c->warp;
-    const unsigned element = c->reduction ? c->reduction->bits / 8 : 0;
+    const unsigned element = c->reduction && !c->box.map ? c->reduction->bits / 8 : 0;
     for (uint32_t at = 0; element && at < c->size; at += element) {
         uint64_t value = 0;
         memcpy(&value, c->from + at, element);
         ptx_sim_reduce(c->reduction, c->to + at, c->mbarrier, value, 0);
     }
-    if (!element) {
+    if (c->box.map) {
+        ptx_sim_move_box(&c->box, c->to, c->from, c->reduction);
+    } else if (!element) {
         memmove(c->to, c->from, c->read);
         memset(c->to + c->read, 0, c->size - c->read);
     }
     if (w->races) {
         ptx_sim_race_return(w, c->from, c->read);
-        if (!element)
+        if (!c->reduction)
             ptx_sim_race_land(w, c->lane, c->to, c->size, ordered_by);
     }
     w->grid->changes++;
@@ -69,8 +72,8 @@ static void copy_piece(sim_warp *w, const sim_op *op)
                                   size, SIM_READ)
                        .host
                  : to;
-        issue(&w->copies,
-              (copy){w, NULL, to, from, NULL, size, read, lane, w->threads[lane].copy_groups});
+        issue(&w->copies, (copy){w, NULL, to, from, NULL, size, read, lane,
+                                 .group = w->threads[lane].copy_groups});
     }
 }
 
@@ -157,13 +160,67 @@ static void copy_bulk_to(sim_warp *w, const sim_op *op, unsigned lane, uint64_t 
     issue(&w->block->cluster->bulks, made);
 }
 
+static void copy_tensor_to(sim_warp *w, const sim_op *op, unsigned lane, uint64_t block_bits)
+{
+    const sim_form *f = op->form;
+    const bool loads = f->space != PTX_GLOBAL;
+    const uint64_t kept = block_bits ? sim_mask(SIM_RANK_SHIFT) : UINT64_MAX;
+    const uint64_t address = (sim_address(w, sim_operand(op, !loads), lane) & kept) | block_bits;
+    copy made = {w, f->variant < 0 ? NULL : f, .lane = lane, .group = w->threads[lane].bulk_groups};
+    const uint32_t extent = ptx_sim_read_box(w, op, loads, lane, address, &made.box, &made.size);
+    uint8_t *shared = ptx_sim_locate(w, lane, f->ir->spaces[!loads], address, extent, 128,
+                                     loads ? SIM_WRITE : SIM_UNTRACKED)
+                          .host;
+    if (loads) {
+        made.to = shared;
+        made.mbarrier = ptx_sim_locate_mbarrier(
+            w, lane, f->space, (sim_address(w, sim_operand(op, 2), lane) & kept) | block_bits);
+    } else {
+        made.from = shared;
+        made.read = made.size;
+    }
+    issue(&w->block->cluster->bulks, made);
+}
+
 static void copy_bulk(sim_warp *w, const sim_op *op)
 {
+    const bool is_tensor = sim_length(op, 0) + sim_length(op, 1) > 2;
     SIM_EACH_LANE(lane, w->active) {
+        const uint32_t ranks =
+            op->form->multicast ? (uint16_t)sim_value(w, op, 4 - is_tensor, lane) : 0;
         if (!op->form->multicast)
-            copy_bulk_to(w, op, lane, 0);
-        SIM_EACH_LANE(rank, op->form->multicast ? (uint16_t)sim_value(w, op, 4, lane) : 0)
-            copy_bulk_to(w, op, lane, (uint64_t)(rank + 1) << SIM_RANK_SHIFT);
+            (is_tensor ? copy_tensor_to : copy_bulk_to)(w, op, lane, 0);
+        SIM_EACH_LANE(rank, ranks)
+            (is_tensor ? copy_tensor_to : copy_bulk_to)(w, op, lane,
+                                                        (uint64_t)(rank + 1) << SIM_RANK_SHIFT);
+    }
+}
+
+/* st.async and red.async land at once. */
+static void send_values(sim_warp *w, const sim_op *op)
+{
+    const sim_form *f = op->form;
+    const size_t element = f->bits / 8, size = element * sim_length(op, 1);
+    SIM_EACH_LANE(lane, w->active) {
+        uint8_t values[32];
+        for (size_t i = 0; i < sim_length(op, 1); i++)
+            memcpy(values + i * element, &(uint64_t){sim_get(w, sim_operand(op, 1) + i, lane)},
+                   element);
+        const copy c = {
+            w,
+            f->variant < 0 ? NULL : f,
+            ptx_sim_locate(w, lane, f->space, sim_address(w, op->args, lane), size, (unsigned)size,
+                           SIM_WRITE)
+                .host,
+            values,
+            ptx_sim_locate_mbarrier(w, lane, f->space, sim_address(w, sim_operand(op, 2), lane)),
+            (uint32_t)size,
+            (uint32_t)size,
+            .lane = lane};
+        if (w->races && !c.reduction)
+            ptx_sim_race_issue(w, lane, c.to, size);
+        land(&c, c.mbarrier);
+        ptx_sim_signal(w, lane, c.mbarrier, 0, -(int64_t)size);
     }
 }
 
@@ -229,7 +286,7 @@ const sim_instruction ptx_sim_copies[] = {
     {"cp async bulk commit_group", SIM_LANES, .run = commit_bulks},
     {"cp async bulk wait_group *", SIM_LANES, .run = wait_for_bulks},
     {"cp async bulk prefetch *", SIM_LANES, .run = ptx_sim_nothing},
-    {"cp ?reduce async bulk tensor *", SIM_LANES, .run = ptx_sim_refuse},
+    {"st|red async *", SIM_LANES, .run = send_values, .variants = SIM_REDUCTIONS},
     {"cp ?reduce async bulk *", SIM_LANES, .run = copy_bulk, .variants = SIM_REDUCTIONS},
     {"cp async *", SIM_LANES, .run = copy_piece},
     {0},

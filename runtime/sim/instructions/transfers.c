@@ -141,7 +141,7 @@ static uint64_t make_policy(const sim_form *f, const uint64_t *in)
 const sim_instruction ptx_sim_transfers[] = {
     {"mov *", SIM_LANES, .run = move},
     {"ld|ldu *", SIM_LANES, .run = load},
-    {"st async *", SIM_LANES, .run = ptx_sim_refuse},
+
     {"st *", SIM_LANES, .run = store},
     {"cvta *", SIM_LANES, .lane = convert_address, .variants = "to"},
     {"isspacep *", SIM_LANES, .lane = is_in_space},

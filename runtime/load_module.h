@@ -1,6 +1,6 @@
 /* From a built module to a loaded program. */
-#ifndef PTXGEN_RUNTIME_OPS_LOAD_MODULE_H
-#define PTXGEN_RUNTIME_OPS_LOAD_MODULE_H
+#ifndef PTXGEN_RUNTIME_LOAD_MODULE_H
+#define PTXGEN_RUNTIME_LOAD_MODULE_H
 
 #include <ptxgen/device.h>
 #include <ptxgen/module.h>

@@ -1,0 +1,174 @@
+/* Tensor maps: the geometry of a tiled copy, and changing a map in place. */
+#include <math.h>
+
+#include "runtime/sim/copy.h"
+
+enum { TYPE_TF32 = 11, MAP_BYTES = sizeof(ptx_sim_tensor_map) };
+
+static ptx_type element_type(const ptx_sim_tensor_map *map)
+{
+    static const ptx_type types[] = {PTX_U8,  PTX_U16, PTX_U32, PTX_S32, PTX_U64,
+                                     PTX_S64, PTX_F16, PTX_F32, PTX_F64, PTX_BF16};
+    return map->data_type < SIM_COUNT(types) ? types[map->data_type] : PTX_F32;
+}
+
+/* The innermost dimension takes every element, whatever its stride says. */
+static uint32_t step_in(const ptx_sim_tensor_map *map, unsigned dimension)
+{
+    return dimension && map->element_strides[dimension] ? map->element_strides[dimension] : 1;
+}
+
+static uint32_t count_in(const ptx_sim_tensor_map *map, unsigned dimension)
+{
+    return (map->box[dimension] + step_in(map, dimension) - 1) / step_in(map, dimension);
+}
+
+static uint32_t row_count(const ptx_sim_tensor_map *map)
+{
+    uint32_t rows = 1;
+    for (unsigned d = 1; d < map->rank; d++)
+        rows *= count_in(map, d);
+    return rows;
+}
+
+/* In shared memory, a row fills the span of its swizzle. */
+static uint32_t row_pitch(const ptx_sim_tensor_map *map)
+{
+    return map->swizzle ? 16U << map->swizzle : map->box[0] * ptx_type_bits(element_type(map)) / 8;
+}
+
+uint32_t ptx_sim_read_box(sim_warp *w, const sim_op *op, unsigned place, unsigned lane,
+                          uint64_t address, sim_box *box, uint32_t *bytes)
+{
+    const sim_arg *args = sim_operand(op, place);
+    if (ptx_ir_choice(op->form->ir, "im2col|im2col_no_offs") >= 0)
+        ptx_sim_unsupported(w, "im2col");
+    const ptx_sim_tensor_map *map =
+        (const void *)ptx_sim_locate(w, lane, PTX_GENERIC, sim_address(w, args, lane), MAP_BYTES,
+                                     64, SIM_UNTRACKED)
+            .host;
+    if (map->magic != PTX_SIM_TENSOR_MAP_MAGIC || map->rank + 1U != sim_length(op, place))
+        ptx_sim_fault(w, lane, "this is no tensor map of %u dimensions from ptx_tmap_encode",
+                      sim_length(op, place) - 1);
+    *box = (sim_box){map, .address = (uint32_t)address};
+    const uint32_t element = ptx_type_bits(element_type(map)) / 8;
+    uint64_t first = map->base, last = map->base;
+    bool is_inside = true;
+    for (unsigned d = 0; d < map->rank; d++) {
+        const int64_t start = box->corner[d] = (int32_t)sim_get(w, args + 1 + d, lane),
+                      end = start + map->box[d];
+        const uint64_t stride = d ? map->strides[d - 1] : element;
+        if ((!d && start * element % 16) || (!place && start < 0))
+            ptx_sim_fault(w, lane,
+                          "a box starts on a multiple of 16 bytes, and one that is stored at no "
+                          "negative coordinate");
+        is_inside &= end > 0 && start < (int64_t)map->sizes[d];
+        first += (uint64_t)(start > 0 ? start : 0) * stride;
+        last += (((uint64_t)end < map->sizes[d] ? (uint64_t)end : map->sizes[d]) - 1) * stride;
+    }
+    if (is_inside)
+        ptx_sim_locate(w, lane, PTX_GLOBAL, first, last - first + element, 1,
+                       place ? SIM_UNTRACKED : SIM_WRITE);
+    *bytes = row_count(map) * map->box[0] * element;
+    return row_count(map) * row_pitch(map);
+}
+
+/* NULL if the row lies outside the tensor. */
+static uint8_t *row_in_tensor(const sim_box *box, uint32_t row)
+{
+    uint64_t address = box->map->base;
+    for (unsigned d = 1; d < box->map->rank; row /= count_in(box->map, d++)) {
+        const uint64_t index = (uint64_t)(box->corner[d] + (int64_t)(row % count_in(box->map, d) *
+                                                                     step_in(box->map, d)));
+        if (index >= box->map->sizes[d])
+            return NULL;
+        address += index * box->map->strides[d - 1];
+    }
+    return (uint8_t *)(uintptr_t)address;
+}
+
+static uint64_t as_loaded(const ptx_sim_tensor_map *map, uint64_t bits)
+{
+    if (map->data_type < TYPE_TF32 || isnan(sim_f32((uint32_t)bits)))
+        return bits;
+    return (bits + 0xFFF + (bits >> 13 & 1)) & ~UINT64_C(0x1FFF);
+}
+
+void ptx_sim_move_box(const sim_box *box, uint8_t *to, const uint8_t *from,
+                      const sim_form *reduction)
+{
+    const ptx_sim_tensor_map *map = box->map;
+    const ptx_type type = element_type(map);
+    const sim_form typed = {.variant = reduction ? reduction->variant : 0,
+                            .bits = ptx_type_bits(type),
+                            .format = ptx_sim_format_of(type),
+                            .is_signed = sim_is_signed(type)};
+    const uint32_t element = typed.bits / 8, rows = row_count(map), pitch = row_pitch(map);
+    for (uint32_t row = 0; row < rows; row++) {
+        uint8_t *stored = row_in_tensor(box, row);
+        for (uint32_t i = 0; i < map->box[0]; i++) {
+            const uint64_t index = (uint64_t)(box->corner[0] + (int64_t)i);
+            const uint32_t place =
+                sim_swizzle(box->address + row * pitch + i * element, map->swizzle) - box->address;
+            uint8_t *global = stored && index < map->sizes[0] ? stored + index * element : NULL;
+            uint64_t bits = map->fill_nan ? 0x7FF77FF77FF77FF7 : 0;
+            if (global)
+                memcpy(&bits, to ? global : from + place, element);
+            if (to)
+                memcpy(to + place, &(uint64_t){as_loaded(map, bits)}, element);
+            else if (global && reduction)
+                ptx_sim_reduce(&typed, global, false, bits, 0);
+            else if (global)
+                memcpy(global, &bits, element);
+        }
+    }
+}
+
+enum { ADDRESS, RANK, BOX, SIZE, STRIDE, STEP, TYPE, SWIZZLE, FILL, INTERLEAVE };
+
+static void replace_field(sim_warp *w, const sim_op *op)
+{
+    static const uint8_t driver_types[] = {0, 1, 2, 3, 4, 5, 6, 7, 10, 8, 9, 11, 12};
+    SIM_EACH_LANE(lane, w->active) {
+        ptx_sim_tensor_map *map =
+            (void *)ptx_sim_locate(w, lane, op->form->space, sim_address(w, op->args, lane),
+                                   MAP_BYTES, 64, SIM_WRITE)
+                .host;
+        const uint64_t value = sim_value(w, op, op->operand_count - 1, lane),
+                       d = op->operand_count > 2 ? sim_value(w, op, 1, lane) : 0;
+        const int field = op->form->variant;
+        if (d > 4U - (field == STRIDE) || (field == RANK && value > 4) ||
+            (field == TYPE && value >= SIM_COUNT(driver_types)) ||
+            (field == SWIZZLE && value > 3) || (field == INTERLEAVE && value))
+            ptx_sim_unsupported(w, "this value of a tensor map's field");
+        map->base = field == ADDRESS ? value : map->base;
+        map->rank = field == RANK ? (uint8_t)(value + 1) : map->rank;
+        map->box[d] = field == BOX ? (uint16_t)value : map->box[d];
+        map->sizes[d] = field == SIZE ? value : map->sizes[d];
+        map->strides[d % 4] = field == STRIDE ? value : map->strides[d % 4];
+        map->element_strides[d] = field == STEP ? (uint8_t)value : map->element_strides[d];
+        map->data_type = field == TYPE ? driver_types[value] : map->data_type;
+        map->swizzle = field == SWIZZLE ? (uint8_t)value : map->swizzle;
+        map->fill_nan = field == FILL ? value != 0 : map->fill_nan;
+    }
+}
+
+static void publish_map(sim_warp *w, const sim_op *op)
+{
+    const unsigned lane = sim_first(w->active);
+    memcpy(ptx_sim_locate(w, lane, PTX_GLOBAL, sim_address(w, op->args, lane), MAP_BYTES, 64,
+                          SIM_WRITE)
+               .host,
+           ptx_sim_locate(w, lane, PTX_SHARED, sim_address(w, op->args + 1, lane), MAP_BYTES, 64,
+                          SIM_READ)
+               .host,
+           MAP_BYTES);
+}
+
+const sim_instruction ptx_sim_tensor_maps[] = {
+    {"tensormap replace *", SIM_LANES, .run = replace_field,
+     .variants = "global_address|rank|box_dim|global_dim|global_stride|element_stride|elemtype|"
+                 "swizzle_mode|fill_mode|interleave_layout"},
+    {"tensormap cp_fenceproxy *", SIM_ALIGNED, .run = publish_map},
+    {0},
+};
