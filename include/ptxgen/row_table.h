@@ -49,7 +49,6 @@ typedef struct ptx_row_table_options {
     ptx_devptr moment;     /* f32 [rows]; zeros */
     ptx_devptr last_event; /* i32 [rows]; zeros */
     ptx_devptr history;    /* f32 [history_length]; ones, so that a skipped event decays nothing */
-    ptx_devptr claim;      /* i32 [rows]; may hold anything */
     ptx_devptr scratch;    /* see ptx_row_table_bytes; aligned to 16 bytes; may hold anything */
 } ptx_row_table_options;
 

@@ -2,15 +2,10 @@
 #include "event.h"
 
 #include "kernels_spec/common/dependent.h"
+#include "kernels_spec/common/mix.h"
 #include "rows.h"
 
 #define FOLLOWER 0x80000000U
-#include <stdlib.h>
-static int knob(const char *n, int d)
-{
-    return getenv(n) ? atoi(getenv(n)) : d;
-}
-
 /* Indices of 32-bit words. */
 enum { OWNER, MOMENT, RANK, NEXT, LINK_WORDS };
 enum { EVENT, BETA2, EPS, STEP_SIZE, DECAY, GRAD_MUL, SQ_MUL, SCALAR_WORDS = 8 };
@@ -28,7 +23,7 @@ enum { SUM_DEPTH = 16 /* gradients that a crowd's thread has in flight */ };
 static void begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out)
 {
     ptx_fn *k = ptx_kernel(m, name, "bf16 *table, f32 *moment, s32 *last_event, f32 *history");
-    ptx_params(k, "u32 *claim, u32 *control, u32 *links, u32 *rooms, u32 *order, u32 *crowds");
+    ptx_params(k, "u32 *claims, u32 *control, u32 *links, u32 *rooms, u32 *order, u32 *crowds");
     ptx_params(k, "f32 *sums");
     ptx_adam_rows_param(k, spec);
     ptx_adam_grad_param(k, spec);
@@ -101,15 +96,11 @@ static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
         start_event(k);
     }
     ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
-    ptx_val row = ptx_adam_row_of(k, e), none = ptx_u32(k, PTX_ADAM_NONE), zero = ptx_u32(k, 0);
+    ptx_val none = ptx_u32(k, PTX_ADAM_NONE), zero = ptx_u32(k, 0);
     ptx_store(k, link_of(k, e), 0, ptx_vec(none, zero, zero, none));
     ptx_store(k, ptx_arg(k, "rooms"), e, 0);
-    ptx_return_if(k, ptx_eq(row, PTX_ADAM_NONE));
-    ptx_store_with(k, ptx_arg(k, "claim"), row, e, PTX_RELAXED);
-    if (knob("PRE", 1)) {
-        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(ptx_arg(k, "moment"), row)));
-        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(ptx_arg(k, "last_event"), row)));
-    }
+    ptx_store(k, ptx_arg(k, "claims"), ptx_mul(e, PTX_ROW_CLAIMS_PER_ENTRY),
+              ptx_vec(none, none, none, none));
 }
 
 /* A crowd's size is not known until all have joined. So each follower whose rank is a power of two
@@ -145,6 +136,19 @@ static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
     }
 }
 
+/* The first entry to take a place for its row in the hash table leads that row. */
+static void claim_row(ptx_fn *k, ptx_val e, ptx_val row, ptx_var leader)
+{
+    ptx_val places = ptx_mul(ptx_arg(k, "entries"), PTX_ROW_CLAIMS_PER_ENTRY);
+    ptx_var place = ptx_var_from(k, ptx_mul_hi(mix32(row), places));
+    PTX_LOOP(k) {
+        ptx_cas(k, leader, ptx_offset(ptx_arg(k, "claims"), place), PTX_ADAM_NONE, e, 0);
+        ptx_set(k, leader, ptx_select(ptx_eq(leader, PTX_ADAM_NONE), e, leader));
+        ptx_break_if(k, ptx_eq(ptx_adam_row_of(k, ptx_get(leader)), row));
+        ptx_set(k, place, ptx_select(ptx_eq(ptx_add(place, 1), places), 0, ptx_add(place, 1)));
+    }
+}
+
 static void emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
@@ -159,16 +163,13 @@ static void emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
         ptx_return(k);
     }
 
-    ptx_val leader = ptx_load(ptx_arg(k, "claim"), row);
+    ptx_var leader = ptx_var_new(k, PTX_U32);
+    claim_row(k, e, row, leader);
     PTX_IF(k, ptx_eq(leader, e)) {
-        ptx_val last_event = ptx_load(ptx_arg(k, "last_event"), row);
-        ptx_var moment = ptx_var_from(k, ptx_load(ptx_arg(k, "moment"), row));
-        ptx_store(k, ptx_arg(k, "last_event"), row, ptx_bitcast(PTX_S32, event));
-        ptx_adam_replay(k, moment, last_event, event);
-        ptx_store(k, link_of(k, e), OWNER, ptx_vec(row, ptx_bitcast(PTX_U32, moment)));
+        ptx_store(k, link_of(k, e), OWNER, row);
     }
     PTX_ELSE(k) {
-        join_leader(k, e, leader);
+        join_leader(k, e, ptx_get(leader));
     }
 }
 
@@ -196,60 +197,35 @@ static ptx_adam_update update_of(ptx_fn *k, const ptx_adam_spec *spec, ptx_val l
     return update;
 }
 
-/* Ends the thread unless its entry leads a row that a warp can take. The entries of a crowded row
- * first put themselves in its room. */
-static void leave_unless_warp_row(ptx_fn *k, ptx_val e, ptx_val link)
+/* One lane's part for its entry. A leader replays its row's decay, and stamps the row; the entries
+ * of a crowded row put themselves in its room. */
+static void ready_entry(ptx_fn *k, ptx_val e, ptx_var link)
 {
-    ptx_val owner = ptx_elem(link, OWNER), rank = ptx_elem(link, RANK);
-    ptx_val follows = ptx_ge(owner, FOLLOWER);
-    PTX_IF(k, ptx_or(follows, ptx_ge(rank, PTX_ROW_WARP_ENTRIES))) {
-        ptx_val first_lane = ptx_eq(ptx_and(ptx_sreg(k, PTX_TID_X), 31), 0);
-        ptx_return_if(k, ptx_or(ptx_eq(owner, PTX_ADAM_NONE), ptx_not(first_lane)));
+    ptx_set(k, link, ptx_load_v4(link_of(k, e), 0));
+    ptx_val owner = ptx_elem(link, OWNER), rank = ptx_elem(link, RANK),
+            follows = ptx_ge(owner, FOLLOWER);
+    PTX_IF(k, ptx_not(follows)) {
+        ptx_val event = ptx_load(CONTROL(k, current), EVENT),
+                last_event = ptx_load(ptx_arg(k, "last_event"), owner);
+        ptx_var moment = ptx_var_from(k, ptx_load(ptx_arg(k, "moment"), owner));
+        ptx_store(k, ptx_arg(k, "last_event"), owner, ptx_bitcast(PTX_S32, event));
+        ptx_adam_replay(k, moment, last_event, event);
+        ptx_set(k, ptx_var_elem(link, MOMENT), ptx_bitcast(PTX_U32, moment));
+    }
+    PTX_IF(k, ptx_and(ptx_ne(owner, PTX_ADAM_NONE),
+                      ptx_or(follows, ptx_ge(rank, PTX_ROW_WARP_ENTRIES)))) {
         ptx_val leader = ptx_select(follows, ptx_xor(owner, FOLLOWER), e);
-        ptx_return_if(k, ptx_eq(ptx_load(ptx_arg(k, "rooms"), leader), 0));
-        ptx_store(k, room_of(k, leader), ptx_select(follows, rank, 0), e);
-        ptx_return(k);
-    }
-}
-
-/* Sends the rows of a later entry on their way to L2, which keeps the memory busy while warps
- * compute. */
-static void foresee(ptx_fn *k, const ptx_adam_spec *spec, ptx_val entry)
-{
-    enum { LINE = 128 };
-    const uint32_t bytes[] = {2 * spec->dim,
-                              spec->dim * ptx_type_bits(ptx_adam_grad_type(spec)) / 8};
-    if (bytes[1] > 32 * LINE)
-        return;
-    PTX_IF(k, ptx_lt(entry, ptx_arg(k, "entries"))) {
-        ptx_val row = ptx_load(link_of(k, entry), OWNER),
-                at = ptx_mul(ptx_and(ptx_sreg(k, PTX_TID_X), 31), LINE);
-        ptx_val lines[] = {ptx_adam_row_at(ptx_arg(k, "table"), row, spec->dim),
-                           ptx_adam_row_at(ptx_arg(k, "grad"), entry, spec->dim)};
-        for (int i = 0; i < knob("BOTH", 2); i++) {
-            ptx_guard(k, ptx_and(ptx_lt(row, FOLLOWER), ptx_lt(at, bytes[i])));
-            PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset_bytes(lines[i], at)));
+        PTX_IF(k, ptx_ne(ptx_load(ptx_arg(k, "rooms"), leader), 0)) {
+            ptx_store(k, room_of(k, leader), ptx_select(follows, rank, 0), e);
+            ptx_store(k, link_of(k, e), MOMENT, ptx_elem(link, MOMENT));
         }
+        ptx_set(k, ptx_var_elem(link, OWNER), PTX_ADAM_NONE);
     }
 }
 
-static void emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
+static void update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_val link)
 {
-    ptx_fn *k;
-    begin_kernel(m, spec, "update_rows", &k);
-    ptx_reqntid(k, PTX_ROW_UPDATE_THREADS);
-    if (knob("MINB", 0))
-        ptx_minnctapersm(k, knob("MINB", 0));
-    follow_previous_kernel(k);
-    ptx_val warp = ptx_shr(ptx_sreg(k, PTX_TID_X), 5);
-    ptx_val e = ptx_mad(ptx_sreg(k, PTX_CTAID_X), PTX_ROW_UPDATE_THREADS / 32, warp);
-    ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
-    ptx_val link = ptx_load_v4(link_of(k, e), 0);
     ptx_adam_update update = update_of(k, spec, link);
-    if (knob("AHEAD", 0))
-        foresee(k, spec, ptx_add(e, knob("AHEAD", 0)));
-    leave_unless_warp_row(k, e, link);
-
     ptx_comment(k, "lane i takes the row's i-th entry along the chain");
     update.count = ptx_add(ptx_elem(link, RANK), 1);
     ptx_var mine = ptx_var_from(k, ptx_select(ptx_eq(update.lane, 0), e, PTX_ADAM_NONE));
@@ -262,6 +238,30 @@ static void emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
     update.grad = ptx_arg(k, "grad");
     update.entries = ptx_get(mine);
     ptx_adam_update_row(k, &update);
+}
+
+static void emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
+{
+    ptx_fn *k;
+    begin_kernel(m, spec, "update_rows", &k);
+    ptx_reqntid(k, PTX_ROW_UPDATE_THREADS);
+    follow_previous_kernel(k);
+    ptx_val thread = thread_in_grid(k), lane = ptx_and(thread, 31),
+            first = ptx_mul(ptx_shr(thread, 5), PTX_ROW_UPDATE_BATCH);
+    ptx_var links = ptx_var_vec(k, PTX_U32, LINK_WORDS);
+    ptx_set(k, links, PTX_ADAM_NONE);
+    PTX_IF(k, ptx_and(ptx_lt(lane, PTX_ROW_UPDATE_BATCH),
+                      ptx_lt(ptx_add(first, lane), ptx_arg(k, "entries")))) {
+        ready_entry(k, ptx_add(first, lane), links);
+    }
+    PTX_FOR(k, i, 0, PTX_ROW_UPDATE_BATCH, 1) {
+        ptx_nounroll(k);
+        ptx_val words[LINK_WORDS];
+        for (unsigned word = 0; word < LINK_WORDS; word++)
+            words[word] = ptx_shfl(ptx_elem(links, word), i);
+        ptx_continue_if(k, ptx_eq(words[OWNER], PTX_ADAM_NONE));
+        update_chain(k, spec, ptx_add(first, i), ptx_vec_of(words, LINK_WORDS));
+    }
 }
 
 /* Puts each pair of places (low, low ^ flip) in order, where low lacks the bit `gap`. */

@@ -1,9 +1,12 @@
 /* What the kernels of a whole event and the row table that launches them agree on.
  *
- *     open_event      every entry writes its number into its row's claim; one wins, the leader
- *     link_entries    the others, followers, chain themselves to it; it replays the row's decay
- *     update_rows     a warp for each leader sums the chain in entry order and updates the row
+ *     open_event      clears the scratch
+ *     link_entries    one entry claims each row and leads it; the others chain themselves to that
+ * one update_rows     a warp takes a few entries, and for each leader sums the chain in entry order
  *     update_crowded  a block for each row of more than 32 entries sorts them and does the same
+ *
+ * The claims are a hash table of the event's size, which stays in L2. A map with a place for every
+ * row would cost two random accesses to memory for each entry.
  *
  * All four take a ptx_row_event_args. So does stage_event, which only saves the scalars. */
 #ifndef PTXGEN_KERNELS_SPEC_ADAM_EVENT_H
@@ -15,7 +18,9 @@ enum {
     PTX_ROW_WARP_ENTRIES = 32, /* the most entries of a row that is not crowded */
     PTX_ROW_ORDER_PER_ENTRY =
         4, /* a crowd takes under this many places in `order` for each entry */
+    PTX_ROW_CLAIMS_PER_ENTRY = 4,
     PTX_ROW_ENTRY_THREADS = 256, /* the block of open_event and link_entries */
+    PTX_ROW_UPDATE_BATCH = 4,    /* the entries of a warp of update_rows */
     PTX_ROW_UPDATE_THREADS = 128 /* the block of update_rows */
 };
 
@@ -42,7 +47,8 @@ typedef struct ptx_row_link {
 } ptx_row_link;
 
 typedef struct ptx_row_event_args {
-    uint64_t table, moment, last_event, history, claim;
+    uint64_t table, moment, last_event, history;
+    uint64_t claims;  /* u32 [entries * PTX_ROW_CLAIMS_PER_ENTRY]: a leader, or all ones */
     uint64_t control; /* ptx_row_control */
     uint64_t links;   /* ptx_row_link [entries] */
     uint64_t rooms;   /* u32 [entries]: for a crowd's leader, where its entries go in `order` */

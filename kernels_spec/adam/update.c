@@ -45,7 +45,7 @@ static ptx_val in_row(const span *s, unsigned tile, unsigned i)
 }
 
 /* Past the end of the row, this reads its last columns again; they are masked later. */
-static chunk load_chunk(const span *s, ptx_val row, unsigned tile, ptx_flags flags)
+static chunk load_chunk(const span *s, ptx_val row, unsigned tile)
 {
     ptx_type type = ptx_type_of(row);
     unsigned width = s->wide ? 128 / ptx_type_bits(type) : 1;
@@ -59,7 +59,7 @@ static chunk load_chunk(const span *s, ptx_val row, unsigned tile, ptx_flags fla
             continue;
         }
         ptx_type word = type == PTX_BF16 ? PTX_BF16X2 : type == PTX_F16 ? PTX_F16X2 : type;
-        ptx_val words = ptx_load_vec(ptx_cast(word, at), 0, 4, flags);
+        ptx_val words = ptx_load_v4(ptx_cast(word, at), 0);
         for (unsigned j = 0; j < width; j++)
             c.parts[i + j] = ptx_elem(words, j * 4 / width);
     }
@@ -74,16 +74,16 @@ static ptx_val chunk_value(const chunk *c, unsigned i)
     return type == PTX_F32 ? c->parts[i] : ptx_cvt(PTX_F32, c->parts[i]);
 }
 
-static void load_span(const span *s, ptx_val row, ptx_flags flags, chunk chunks[MAX_TILES])
+static void load_span(const span *s, ptx_val row, chunk chunks[MAX_TILES])
 {
     for (unsigned tile = 0; tile < s->tiles; tile++)
-        chunks[tile] = load_chunk(s, row, tile, flags);
+        chunks[tile] = load_chunk(s, row, tile);
 }
 
 static void load_gradient(const span *s, ptx_val entry, chunk chunks[MAX_TILES])
 {
     const ptx_adam_update *u = s->update;
-    load_span(s, ptx_adam_row_at(u->grad, entry, u->dim), PTX_L1_NO_ALLOCATE, chunks);
+    load_span(s, ptx_adam_row_at(u->grad, entry, u->dim), chunks);
 }
 
 /* Sums the row's gradients in entry order: each time, the least entry that is left. */
@@ -209,7 +209,7 @@ static void update_held(ptx_fn *k, const ptx_adam_update *u, bool wide)
     chunk weights[MAX_TILES];
     span_sums g;
     divisor by;
-    load_span(&s, u->weights, PTX_L1_NO_ALLOCATE, weights);
+    load_span(&s, u->weights, weights);
     sum_gradients(k, &s, &g);
     update_moment(k, u, add_squares(&s, &g, ptx_f32(k, 0)), &by);
     step_weights(k, &s, weights, &g, &by);
@@ -233,7 +233,7 @@ static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsi
     PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
         ptx_nounroll(k);
         s.column = ptx_mad(u->lane, CHUNK, start);
-        load_span(&s, u->weights, PTX_L1_NO_ALLOCATE, weights);
+        load_span(&s, u->weights, weights);
         sum_gradients(k, &s, &g);
         step_weights(k, &s, weights, &g, &by);
     }

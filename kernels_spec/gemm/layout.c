@@ -18,6 +18,14 @@ static bool is_power_of_two(uint32_t n)
     return n && !(n & (n - 1));
 }
 
+/* A tile of fewer rows than a wgmma has. The others multiply whatever lies after A, and are not
+ * stored: that is quicker than having a tensor copy fill them with zeros. */
+static bool is_short(const ptx_gemm_spec *s)
+{
+    return s->engine == PTX_GEMM_WGMMA && s->warps_m == GROUP_WARPS &&
+           s->tile_m < GROUP_WARPS * WARP_ROWS;
+}
+
 static const char *check_ranges(const ptx_gemm_spec *s)
 {
     if (s->type > PTX_GEMM_F16)
@@ -35,7 +43,7 @@ static const char *check_ranges(const ptx_gemm_spec *s)
     if (!is_power_of_two(s->cluster_m) || !is_power_of_two(s->cluster_n) ||
         (uint64_t)s->cluster_m * s->cluster_n > MOST_CLUSTER)
         return "a cluster must have 1, 2, 4 or 8 blocks";
-    if (s->tile_m % (s->warps_m * WARP_ROWS))
+    if (s->tile_m % (is_short(s) ? WARP_ROWS : s->warps_m * WARP_ROWS))
         return "a warp's share of tile_m must be a multiple of 16";
     if (s->tile_m * s->tile_n > s->warps_m * s->warps_n * WARP_LANES * MOST_SUMS)
         return "a thread would hold more than 192 sums; use more warps";
@@ -95,7 +103,7 @@ static const char *shape_swizzled(const gemm_kernel *g, gemm_operand *x, ptx_gem
     if (!x->k_major && g->spec.type == PTX_GEMM_TF32)
         return "wgmma takes tf32 only in the nt layout";
     if (!x->k_major && x->tile % g->slab)
-        return "wgmma needs a tile_n that is a multiple of 64 where B is k x n";
+        return "wgmma needs a multiple of 64 for a side of the tile along which a matrix is stored";
     x->panels = x->k_major ? 1 : x->tile / g->slab;
     x->rows = x->k_major ? x->tile : g->slab;
     x->row_bytes = x->pitch = SLAB_BYTES;
@@ -132,6 +140,7 @@ static const char *lay_out_wgmma(gemm_kernel *g)
     if (problem || (problem = shape_swizzled(g, &g->b, &g->needs.b)))
         return problem;
     place_operands(g);
+    g->stage_bytes = most(g->stage_bytes, GROUP_WARPS * CHUNK_BYTES);
     g->needs.shared_bytes = s->stages * (g->stage_bytes + BARRIER_PAIR_BYTES);
     add_output_buffers(g);
 
@@ -156,7 +165,7 @@ const char *ptx_gemm_lay_out(const ptx_gemm_spec *spec, gemm_kernel *g)
     g->needs.element_bytes = narrow ? 2 : 4;
     g->needs.output_bytes = ptx_type_bits(g->output) / 8;
     g->slab = SLAB_BYTES / g->needs.element_bytes;
-    g->warp_m = spec->tile_m / spec->warps_m;
+    g->warp_m = most(spec->tile_m / spec->warps_m, WARP_ROWS);
     g->warp_n = spec->tile_n / spec->warps_n;
     g->strips = g->warp_m / WARP_ROWS;
     g->sums = g->warp_m * g->warp_n / WARP_LANES;

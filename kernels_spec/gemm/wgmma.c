@@ -134,7 +134,8 @@ static void load_tiles(const gemm_kernel *g)
         await(g, &at, EMPTY);
         ptx_val stage = ptx_get(at.stage);
         PTX_INST(k, "mbarrier.arrive.expect_tx.shared::cta.b64", ptx_sink(k),
-                 ptx_addr(barrier_of(g, stage, FULL)), g->stage_bytes);
+                 ptx_addr(barrier_of(g, stage, FULL)),
+                 (g->spec.tile_m + g->spec.tile_n) * SLAB_BYTES);
         load_operand(g, &g->b, stage, origin.col, depth);
         load_operand(g, &g->a, stage, origin.row, depth);
         advance(g, &at);
@@ -244,6 +245,8 @@ static void multiply_tiles(const gemm_kernel *g, ptx_val warp)
     for_each_tile(g, &origin);
     ptx_gemm_start_sums(g, strips);
     multiply_tile(g, strips, &at, group);
+    if (g->spec.tile_m < GROUP_ROWS)
+        ptx_continue_if(k, ptx_ge(row, g->spec.tile_m));
     ptx_gemm_stream_out(g, strips, staging, (gemm_place){ptx_add(origin.row, row), origin.col});
     ptx_end(k);
     if (g->buffers)

@@ -9,38 +9,45 @@ enum { MEASURED_CAPABILITY = 90, MEASURED_SMS = 132 };
 
 static const char *const tilings[] = {
     "wgmma_128x256_w8x1_s4_c2x1", "wgmma_128x256_w8x1_s4_c1x1", "wgmma_128x224_w8x1_s4_c2x1",
-    "wgmma_128x192_w8x1_s4_c2x1", "wgmma_128x192_w8x1_s4_c1x1", "wgmma_256x144_w8x1_s4_c1x2",
-    "wgmma_128x128_w8x1_s6_c2x1", "wgmma_128x128_w8x1_s6_c1x1", "wgmma_128x96_w8x1_s7_c1x1",
-    "wgmma_128x64_w8x1_s8_c1x1",  "wgmma_64x128_w4x1_s8_c1x1",  "wgmma_64x64_w4x1_s12_c1x1",
-    "wgmma_64x32_w4x1_s16_c1x1",  "mma_128x128_w2x2_s3",        "mma_128x128_w2x4_s2",
-    "mma_128x64_w2x2_s3",         "mma_32x32_w2x2_s8",          "mma_16x32_w1x2_s12",
+    "wgmma_128x192_w8x1_s4_c2x1", "wgmma_128x192_w8x1_s5_c1x1", "wgmma_256x144_w8x1_s4_c2x1",
+    "wgmma_128x128_w8x1_s6_c2x1", "wgmma_128x128_w8x1_s6_c1x1", "wgmma_128x112_w8x1_s6_c1x1",
+    "wgmma_128x96_w8x1_s7_c1x1",  "wgmma_128x64_w8x1_s8_c1x1",  "wgmma_64x128_w4x1_s8_c1x1",
+    "wgmma_64x64_w4x1_s12_c1x1",  "wgmma_64x32_w4x1_s16_c1x1",  "wgmma_32x64_w4x1_s16_c1x1",
+    "wgmma_32x32_w4x1_s24_c1x1",  "wgmma_16x64_w4x1_s20_c1x1",  "wgmma_16x32_w4x1_s24_c1x1",
+    "mma_128x128_w2x2_s3",        "mma_128x128_w2x4_s2",        "mma_128x64_w2x2_s3",
+    "mma_32x32_w2x2_s8",          "mma_16x32_w1x2_s12",         "fma_128x128_w2x4_s2",
+    "fma_128x64_w2x2_s3",         "fma_64x32_w4x1_s6",          "fma_16x32_w1x1_s8",
 };
 
-enum {
-    TILING_COUNT = sizeof tilings / sizeof *tilings,
-    MOST_FMA_SUMS = 64 /* of a thread; more would spill */
-};
+enum { TILING_COUNT = sizeof tilings / sizeof *tilings };
 
 /* In an SM's cycles. A slab takes as long as the slowest of its products, its reads of shared
- * memory and its loads from L2; a tile adds its stores. */
+ * memory, its way into the SM, and all blocks' loads from L2; a tile adds its stores. */
 static double estimate(const ptx_gemm *gemm, const gemm_kernel *kernel, const ptx_gemm_call *call)
 {
     const ptx_gemm_spec *s = &kernel->spec;
-    const double area = s->tile_m * s->tile_n, rows = fmin(s->tile_m, (double)call->m);
-    const double products = area / (s->type == PTX_GEMM_F32       ? 3
-                                    : s->engine == PTX_GEMM_WGMMA ? 32
-                                                                  : 18);
-    const double reads = s->engine == PTX_GEMM_WGMMA
-                             ? s->tile_m / 64.0 * (64 + s->tile_n) + 40
-                             : s->tile_m * s->warps_n + s->tile_n * s->warps_m + 150;
-    const double loads = (rows / s->cluster_n + (double)s->tile_n / s->cluster_m) * 3;
-    const double slabs = ceil((double)call->k * gemm_element_bytes(call) / 128);
+    const bool is_wgmma = s->engine == PTX_GEMM_WGMMA;
+    const double area = s->tile_m * s->tile_n, sms = ptx_device_get_info(gemm->device)->sm_count,
+                 cluster = s->cluster_m * s->cluster_n;
     const double blocks = ceil((double)call->m / (s->tile_m * s->cluster_m)) *
-                          ceil((double)call->n / (s->tile_n * s->cluster_n)) * s->cluster_m *
-                          s->cluster_n;
-    const double start = s->cluster_m * s->cluster_n > 1 ? 1500 : 0;
-    return start + ceil(blocks / ptx_device_get_info(gemm->device)->sm_count) *
-                       (slabs * fmax(products, fmax(reads, loads)) + area / 16);
+                          ceil((double)call->n / (s->tile_n * s->cluster_n)) * cluster;
+    const double products =
+        is_wgmma
+            ? area / 32
+            : area * 4 / fmin(s->warps_m * s->warps_n, 4) / (s->type == PTX_GEMM_F32 ? 3 : 12) +
+                  (s->type == PTX_GEMM_F32 ? 32 * (s->tile_m + s->tile_n) : 0);
+    const double reads = is_wgmma ? ceil(s->tile_m / 64.0) * (64 + s->tile_n) + 40
+                                  : s->tile_m * s->warps_n + s->tile_n * s->warps_m + 350;
+    const double filled =
+        is_wgmma ? fmax(s->tile_m - (double)call->m, 0) : 0; /* rows of zeros are slow */
+    const double way_in = 2 * (s->tile_m + s->tile_n + 2 * filled),
+                 from_l2 = fmin(blocks, sms) *
+                           ((double)s->tile_m / s->cluster_n + (double)s->tile_n / s->cluster_m) /
+                           45;
+    const double slabs = ceil((double)call->k * gemm_element_bytes(call) / 128);
+    return (cluster > 1 ? 2000 : 0) +
+           ceil(blocks / sms) *
+               (slabs * fmax(fmax(products, reads), fmax(way_in, from_l2)) + area / 16);
 }
 
 static ptx_gemm_spec with_tiling(const ptx_gemm_spec *wanted, const ptx_gemm_spec *tiling)
@@ -76,8 +83,7 @@ static ptx_status list_built_in(ptx_gemm *gemm, const ptx_gemm_call *call,
         ptx_gemm_spec spec = *wanted;
         gemm_kernel *kernel;
         ptx_gemm_spec_set_tiling(&spec, tilings[i]);
-        if (spec.type == PTX_GEMM_F32 &&
-            spec.tile_m * spec.tile_n > MOST_FMA_SUMS * 32 * spec.warps_m * spec.warps_n)
+        if ((spec.type == PTX_GEMM_F32) != (*tilings[i] == 'f'))
             continue;
         PTX_TRY(find_for_call(gemm, call, &spec, &kernel));
         if (!kernel || is_listed(gemm, &kernel->route))

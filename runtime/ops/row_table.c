@@ -15,7 +15,7 @@ static const char *const kernel_names[KERNEL_COUNT] = {
     "stage_event",    "open_event",  "link_entries",      "update_rows",
     "update_crowded", "gather_rows", "bring_rows_current"};
 
-enum { TABLE, MOMENT, LAST_EVENT, HISTORY, CLAIM, SCRATCH, ARRAY_COUNT };
+enum { TABLE, MOMENT, LAST_EVENT, HISTORY, SCRATCH, ARRAY_COUNT };
 
 enum { MAX_CROWD_BLOCKS = 256, MAX_SUM_BYTES = 16 << 20 };
 
@@ -82,6 +82,7 @@ static uint64_t lay_out_scratch(const ptx_row_table_options *o, ptx_row_event_ar
 {
     uint64_t cursor = o->scratch, entries = o->max_entries;
     args->control = take(&cursor, 1, sizeof(ptx_row_control));
+    args->claims = take(&cursor, entries * PTX_ROW_CLAIMS_PER_ENTRY, sizeof(uint32_t));
     args->links = take(&cursor, entries, sizeof(ptx_row_link));
     args->rooms = take(&cursor, entries, sizeof(uint32_t));
     args->order = take(&cursor, entries * PTX_ROW_ORDER_PER_ENTRY, sizeof(uint32_t));
@@ -97,7 +98,7 @@ static void list_arrays(ptx_row_table_options *o, table_array arrays[ARRAY_COUNT
     arrays[MOMENT] = (table_array){"moment", &o->moment, o->rows * 4, 4};
     arrays[LAST_EVENT] = (table_array){"last_event", &o->last_event, o->rows * 4, 4};
     arrays[HISTORY] = (table_array){"history", &o->history, (uint64_t)o->history_length * 4, 4};
-    arrays[CLAIM] = (table_array){"claim", &o->claim, o->rows * 4, 4};
+
     arrays[SCRATCH] = (table_array){"scratch", &o->scratch, lay_out_scratch(o, &parts), 16};
 }
 
@@ -172,7 +173,7 @@ static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY
                                    .moment = o->moment,
                                    .last_event = o->last_event,
                                    .history = o->history,
-                                   .claim = o->claim,
+
                                    .seed = o->seed,
                                    .first_row = o->first_row,
                                    .table_rows = (uint32_t)o->rows};
@@ -369,7 +370,8 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
     const uint32_t shapes[][2] = {
         [OPEN] = {entry_blocks ? entry_blocks : 1, PTX_ROW_ENTRY_THREADS},
         [LINK] = {entry_blocks, PTX_ROW_ENTRY_THREADS},
-        [UPDATE] = {ceil_div(entries, PTX_ROW_UPDATE_THREADS / 32), PTX_ROW_UPDATE_THREADS},
+        [UPDATE] = {ceil_div(entries, PTX_ROW_UPDATE_THREADS / 32 * PTX_ROW_UPDATE_BATCH),
+                    PTX_ROW_UPDATE_THREADS},
         [CROWDED] = {crowd_blocks(entries, dim), least(most(round_up(dim, 32), 256), 1024)}};
     for (int i = OPEN; i <= CROWDED; i++)
         PTX_TRY(launch(t, stream, i, shapes[i][0], shapes[i][1], &args, sizeof args));

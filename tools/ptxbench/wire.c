@@ -7,19 +7,21 @@
 
 #include "tools/ptxbench/bench.h"
 
-enum { ROW_BYTES = 1024, MARK = 0x5EED };
+enum { ROW_BYTES = 1024, MARK = 0x5EED, IN_PROGRESS = 7 };
 
 typedef struct nccl_id {
     char bytes[PTX_WIRE_ID_BYTES];
 } nccl_id;
 
-/* The peer: a communicator that blocks, with nothing around it. */
+/* The peers: NCCL with nothing around it, on a communicator that does not block, as the wire's does
+ * not, and on one that does. */
 typedef struct bare_nccl {
-    int (*init)(void **comm, int ranks, nccl_id id, int rank);
+    int (*init)(void **comm, int ranks, nccl_id id, int rank, const void *config);
+    int (*get_state)(void *comm, int *state);
     int (*destroy)(void *comm);
     int (*group[2])(void);
     int (*move[2])(ptx_devptr buffer, size_t count, int type, int peer, void *comm, void *stream);
-    void *comm;
+    void *comms[2], *comm;
 } bare_nccl;
 
 typedef struct wire_bench {
@@ -58,14 +60,21 @@ static ptx_status post_over_nccl(void *user)
     return ptx_wire_post(b->nccl, b->group);
 }
 
+static ptx_status await_bare_nccl(const bare_nccl *bare, int state)
+{
+    for (const double start = timing_now(); state == IN_PROGRESS && timing_now() < start + 60;)
+        bare->get_state(bare->comm, &state);
+    return state ? PTX_ERR_DRIVER : PTX_OK;
+}
+
 static ptx_status call_bare_nccl(void *user)
 {
     const wire_bench *b = user;
-    int failed = b->bare.group[0]();
+    b->bare.group[0]();
     for (int receives = 0; receives < 2; receives++)
-        failed |= b->bare.move[receives](receives ? b->to : b->from, b->bytes, 1, 0, b->bare.comm,
-                                         ptx_stream_native(b->bench.stream));
-    return failed | b->bare.group[1]() ? PTX_ERR_DRIVER : PTX_OK;
+        b->bare.move[receives](receives ? b->to : b->from, b->bytes, 1, 0, b->bare.comm,
+                               ptx_stream_native(b->bench.stream));
+    return await_bare_nccl(&b->bare, b->bare.group[1]());
 }
 
 /* `b->batch` transfers, and one wait: the wire's, or for a peer the stream's. */
@@ -92,26 +101,37 @@ static int time_rate(wire_bench *b, bench_work work, ptx_wire *waiter, timing_su
                         : cli_fail("the bytes did not arrive");
 }
 
-static int compare(wire_bench *b, ptx_wire *wire)
+static int compare(wire_bench *b, ptx_wire *wire, bool peer_blocks)
 {
+    b->bare.comm = b->bare.comms[peer_blocks];
     const bool is_local = wire == b->local;
     timing_summary seconds, peers;
     char name[64];
     CLI_PASS(time_rate(b, is_local ? exchange : post_over_nccl, wire, &seconds));
     CLI_PASS(time_rate(b, is_local ? copy_plainly : call_bare_nccl, NULL, &peers));
-    (void)snprintf(name, sizeof name, "%s_%umib", is_local ? "exchange" : "nccl",
+    (void)snprintf(name, sizeof name, "%s_%umib",
+                   is_local      ? "exchange"
+                   : peer_blocks ? "nccl_beside_blocking"
+                                 : "nccl",
                    (unsigned)(b->bytes >> 20));
     const double gigabytes = 1e-9 * (double)(b->bytes * b->batch);
     bench_report(&b->bench, &(bench_figure){name, gigabytes / seconds.median, "GB/s",
                                             seconds.spread, gigabytes / peers.median,
-                                            .peer_name = is_local ? "a plain copy" : "bare NCCL"});
+                                            .peer_name = is_local      ? "a plain copy"
+                                                         : peer_blocks ? "bare NCCL that blocks"
+                                                                       : "bare NCCL"});
     return CLI_OK;
 }
 
 static int open_nccl(wire_bench *b)
 {
-    static const char *const names[] = {"ncclCommInitRank", "ncclCommDestroy", "ncclGroupStart",
-                                        "ncclGroupEnd",     "ncclSend",        "ncclRecv"};
+    static const char *const names[] = {"ncclCommInitRankConfig",
+                                        "ncclCommGetAsyncError",
+                                        "ncclCommAbort",
+                                        "ncclGroupStart",
+                                        "ncclGroupEnd",
+                                        "ncclSend",
+                                        "ncclRecv"};
     nccl_id id;
     if (b->bench.simulated || ptx_wire_nccl_id(&id) != PTX_OK) {
         cli_note("NCCL is left out: %s",
@@ -123,8 +143,19 @@ static int open_nccl(wire_bench *b)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         memcpy((char *)&b->bare + i * sizeof library, &(void *){dlsym(library, names[i])},
                sizeof library);
-    CLI_TRY(ptx_wire_nccl_id(&id));
-    return b->bare.init(&b->bare.comm, 1, id, 0) ? cli_fail("ncclCommInitRank failed") : CLI_OK;
+    for (int blocks = 0; blocks < 2; blocks++) {
+        const struct {
+            size_t size;
+            unsigned magic, version;
+            int blocking, unset;
+        } config = {sizeof config, 0xcafebeef, 21400, blocks, INT32_MIN};
+        CLI_TRY(ptx_wire_nccl_id(&id));
+        const int state = b->bare.init(&b->bare.comms[blocks], 1, id, 0, &config);
+        b->bare.comm = b->bare.comms[blocks];
+        if (await_bare_nccl(&b->bare, state) != PTX_OK)
+            return cli_fail("ncclCommInitRankConfig failed");
+    }
+    return CLI_OK;
 }
 
 static int run(wire_bench *b)
@@ -140,12 +171,12 @@ static int run(wire_bench *b)
     CLI_TRY(ptx_wire_group_new(&b->group));
     CLI_PASS(open_nccl(b));
     for (b->bytes = b->bench.simulated ? most : most / 16; b->bytes <= most; b->bytes *= 4) {
-        CLI_PASS(compare(b, b->local));
+        CLI_PASS(compare(b, b->local, false));
         ptx_wire_group_clear(b->group);
         CLI_TRY(ptx_wire_group_send(b->group, b->bench.stream, 0, b->from, b->bytes));
         CLI_TRY(ptx_wire_group_receive(b->group, b->bench.stream, 0, b->to, b->bytes));
-        if (b->nccl)
-            CLI_PASS(compare(b, b->nccl));
+        for (int blocks = 0; b->nccl && blocks < 2; blocks++)
+            CLI_PASS(compare(b, b->nccl, blocks));
     }
     return CLI_OK;
 }
@@ -167,8 +198,9 @@ int bench_wire(int argc, char **argv)
     CLI_PASS(bench_open(&b.bench));
     CLI_TRY(ptx_device_enter(b.bench.device));
     code = run(&b);
-    if (b.bare.comm)
-        b.bare.destroy(b.bare.comm);
+    for (int i = 0; i < 2; i++)
+        if (b.bare.comms[i])
+            b.bare.destroy(b.bare.comms[i]);
     ptx_wire_group_free(b.group);
     ptx_exchange_free(b.exchange);
     (void)ptx_wire_close(b.local);

@@ -14,11 +14,10 @@ static uint64_t combine_reals(const sim_form *f, bool in_shared, uint64_t old, u
     const double a = ptx_sim_to_double(format, ftz ? sim_flush(format, old) : old);
     const double b = ptx_sim_to_double(format, ftz ? sim_flush(format, value) : value);
     const double sum = f->bits == 64 ? a + b : ptx_sim_sticky_sum(a, b, SIM_NEAREST);
-    const uint64_t bits = ptx_sim_from_double(format,
-                                              f->variant == MIN   ? fmin(a, b)
-                                              : f->variant == MAX ? fmax(a, b)
-                                                                  : sum,
-                                              SIM_NEAREST);
+    const bool is_less = a < b || (a == b && signbit(a)); /* -0 is below +0 */
+    const double extreme = isnan(b) || (!isnan(a) && is_less == (f->variant == MIN)) ? a : b;
+    const uint64_t bits =
+        ptx_sim_from_double(format, f->variant == ADD ? sum : extreme, SIM_NEAREST);
     return ftz ? sim_flush(format, bits) : bits;
 }
 

@@ -50,7 +50,9 @@ static uint64_t convert(const sim_form *f, uint64_t bits)
                                     f->is_signed);
         return sim_extend(bits, f->bits, f->is_signed);
     }
-    double value = sim_real(from, f->ftz && f->types[1] == PTX_F32, bits);
+    double value = sim_real(from, f->ftz && f->types[1] == PTX_F32 && f->types[0] != PTX_F16, bits);
+    if (isnan(value) && f->types[0] == PTX_TF32 && f->rounding == SIM_AWAY) /* a NaN is only cut */
+        return (bits & ~0x1fffU) - (f->satfinite ? 0x2000 : 0);
     if (f->integral)
         value = to_whole(value, f->rounding);
     if (!f->format)

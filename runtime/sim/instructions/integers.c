@@ -216,6 +216,8 @@ static uint64_t find_nth_bit(const sim_form *f, const uint64_t *in)
 {
     const int64_t offset = (int32_t)in[2], way = offset < 0 ? -1 : 1;
     int64_t left = offset ? offset * way : 1;
+    if (offset == INT32_MIN) /* undefined in PTX; this is what an H100 gives */
+        return 0;
     for (int64_t at = (uint32_t)in[1]; at >= 0 && at < f->bits; at += way) {
         if (in[0] >> at & 1 && --left == 0)
             return (uint64_t)at;

@@ -97,7 +97,8 @@ TEST(each_engine_has_no_race_in_any_order)
 {
     const char *const cases[][2] = {{"sim:sm=80,seed=1,checks=3", "mma_32x32_w2x2_s3"},
                                     {"sim:seed=2,checks=3,sms=1", "wgmma_64x64_w4x1_s2_c1x1"},
-                                    {"sim:seed=3,checks=3", "wgmma_64x64_w4x1_s2_c2x2"}};
+                                    {"sim:seed=3,checks=3", "wgmma_64x64_w4x1_s2_c2x2"},
+                                    {"sim:checks=3", "wgmma_16x32_w4x1_s2_c1x1"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_device *device;
         ptx_gemm *gemm;
