@@ -152,7 +152,8 @@ typedef enum ptx_outputs {
 typedef enum ptx_path {
     PTX_PATH_AUTO = 0,   /* the faster one for this many tokens */
     PTX_PATH_DECODE = 1, /* one launch for each token */
-    PTX_PATH_BATCH = 2
+    PTX_PATH_BATCH =
+        2 /* matrix products over chunks of tokens; the bits do not depend on the chunks */
 } ptx_path;
 
 /* Tokens for one sequence. They come from `tokens`, else `device_tokens`, else one at a time from
@@ -174,7 +175,9 @@ void ptx_step_init_sized(ptx_step *step, size_t size);
 
 /* Queues `count` steps on the stream. If one of them is refused, none is queued. The decode path
  * neither allocates nor waits, and can be captured: position and token live on the device, so each
- * replay goes on from the last. */
+ * replay goes on from the last. The batched path allocates the model's one scratch at its first
+ * use, and waits while it proves the routes of a length that is new. It cannot be captured, so
+ * under capture PTX_PATH_AUTO decodes. */
 ptx_status ptx_model_step(ptx_model *model, ptx_stream *stream, const ptx_step *steps,
                           size_t count);
 

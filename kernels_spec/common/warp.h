@@ -4,6 +4,8 @@
 
 #include <ptxgen/builder.h>
 
+#define LOG2_E 1.4426950408889634
+
 /* `op` over each aligned group of `lanes` lanes. Every lane gets its group's result. */
 static inline ptx_val across_lanes(ptx_operation op, ptx_val v, unsigned lanes)
 {

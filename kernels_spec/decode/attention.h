@@ -43,6 +43,11 @@ static inline ptx_val query_row(const emitter *e, ptx_val head)
  * query, its score against that key, and the value. It appends to the cache if that falls to it. */
 void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head); /* heads.c */
 
+/* The same for the batched path: one warp takes a head of Q, K or V from a row of unscaled sums,
+ * and stores it as the sum of `terms` f16 rows (heads.c). */
+void ptxd_finish_head(const emitter *e, ptx_tensor matrix, ptx_val head, ptx_val sums,
+                      ptx_val scale, ptx_val to, uint32_t terms);
+
 /* A task's result for one dimension: its mean value, whose weights add up to exp2(top) * total
  * (records.c). */
 void ptxd_record(const emitter *e, const task *t, ptx_val head, ptx_val dim, ptx_val mean,

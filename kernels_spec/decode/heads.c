@@ -185,6 +185,36 @@ static void store_query(const emitter *e, ptx_val head, head_values query)
     }
 }
 
+/* Scores are in bits, so that a weight is one ex2. */
+static ptx_val query_scale(const emitter *e)
+{
+    return ptx_f32(e->k, LOG2_E * root(1.0 / e->plan->spec.shape.head_dim, 2));
+}
+
+void ptxd_finish_head(const emitter *e, ptx_tensor matrix, ptx_val head, ptx_val sums,
+                      ptx_val scale, ptx_val to, uint32_t terms)
+{
+    const uint32_t dim = e->plan->spec.shape.head_dim;
+    ptx_val bias = e->tensors[bias_of(matrix)], start = ptx_mul(head, dim);
+    head_values v = {0};
+    for (uint32_t i = 0; i < 2 * pair_count(e); i++)
+        v.at[i / 2][i % 2] = scale_add(
+            ptx_load(place_of(e, ptx_offset(sums, start), i / 2, i % 2), 0), scale,
+            bias ? ptx_load(place_of(e, ptx_offset(bias, start), i / 2, i % 2), 0) : NULL);
+    if (matrix != PTX_TENSOR_V) {
+        const head_values norm =
+            load_norm(e, matrix == PTX_TENSOR_Q ? PTX_TENSOR_Q_NORM : PTX_TENSOR_K_NORM);
+        transform(e, &v, &norm, matrix == PTX_TENSOR_Q ? query_scale(e) : NULL);
+    }
+    for (uint32_t term = 0; term < terms; term++) {
+        const head_values rounded = converted(e, PTX_F16, v);
+        store_head(e, ptx_offset(to, term * dim), rounded);
+        for (uint32_t i = 0; i < 2 * pair_count(e); i++)
+            v.at[i / 2][i % 2] =
+                ptx_sub(v.at[i / 2][i % 2], ptx_cvt(PTX_F32, rounded.at[i / 2][i % 2]));
+    }
+}
+
 void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head)
 {
     ptx_fn *k = e->k;
@@ -195,9 +225,7 @@ void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head)
     await_parts(e, t, head, parts);
     ptxd_stamp(e, 0);
 
-    /* Scores are in bits, so that a weight is one ex2. */
-    transform(e, &parts[QUERY], &norms[QUERY],
-              ptx_f32(k, 1.4426950408889634 * root(1.0 / shape->head_dim, 2)));
+    transform(e, &parts[QUERY], &norms[QUERY], query_scale(e));
     transform(e, &parts[KEY], &norms[KEY], NULL);
     store_query(e, head, parts[QUERY]);
     const head_values key = converted(e, PTX_F16, parts[KEY]),

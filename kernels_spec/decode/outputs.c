@@ -2,8 +2,6 @@
 #include "emitter.h"
 #include "kernels_spec/common/rank.h"
 
-#define LOG2_E 1.4426950408889634
-
 static ptx_val bias_at(const emitter *e, ptx_tensor matrix, ptx_val row)
 {
     ptx_val bias = e->tensors[bias_of(matrix)];

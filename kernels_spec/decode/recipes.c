@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels.h"
+#include "kernels_spec/prompt/prompt.h"
 #include "kernels_spec/catalogue.h"
 
 /* ---- One block ---- */
@@ -116,7 +117,8 @@ static void choose_tensors(ptx_module *m, const ptx_options *given, decode_spec 
             1U << PTX_TENSOR_Q_BIAS | 1U << PTX_TENSOR_K_BIAS | 1U << PTX_TENSOR_V_BIAS;
 }
 
-static ptx_fn *build_token(ptx_module *m, const ptx_options *given)
+static ptx_fn *build_for_model(ptx_module *m, const ptx_options *given, const char *name,
+                               ptx_fn *(*emit)(ptx_module *, const decode_plan *))
 {
     const uint32_t shared_bytes = ptx_option_u32(given, "shared");
     decode_spec spec = {.architecture = ptxd_architecture(ptx_option_text(given, "architecture")),
@@ -144,11 +146,36 @@ static ptx_fn *build_token(ptx_module *m, const ptx_options *given)
         spec.rope = spec.architecture->rope;
         choose_tensors(m, given, &spec, formats);
         if (!ptx_error(m) && ptxd_plan(&plan, &spec, fault))
-            return ptxd_token_kernel(m, &plan);
+            return emit(m, &plan);
     }
-    ptx_refuse(m, "decode_token: %s", fault);
+    ptx_refuse(m, "%s: %s", name, fault);
     return NULL;
 }
+
+static ptx_fn *build_token(ptx_module *m, const ptx_options *given)
+{
+    return build_for_model(m, given, "decode_token", ptxd_token_kernel);
+}
+
+static ptx_fn *emit_prompt_kernels(ptx_module *m, const decode_plan *plan)
+{
+    ptxp_embed_kernel(m, plan);
+    ptxp_unpack_kernel(m, plan, format_in(&plan->spec, 0, PTX_TENSOR_Q));
+    ptxp_norm_kernel(m, plan);
+    ptxp_heads_kernel(m, plan);
+    ptxp_gate_kernel(m, plan);
+    ptxp_logits_kernel(m, plan);
+    return ptxp_attend_kernel(m, plan);
+}
+
+static ptx_fn *build_prompt(ptx_module *m, const ptx_options *given)
+{
+    return build_for_model(m, given, "attend", emit_prompt_kernels);
+}
+
+const ptx_recipe ptx_recipe_attend = {
+    "attend", "Causal flash attention, with the other kernels of the batched path", token_options,
+    build_prompt};
 
 const ptx_recipe ptx_recipe_decode_token = {
     "decode_token", "One token through a whole model, in one launch", token_options, build_token};

@@ -80,6 +80,7 @@ ptx_status ptx_model_new(ptx_device *device, const ptx_transformer *shape,
     if (!made)
         return PTX_OUT_OF_MEMORY();
     made->device = device;
+    pthread_mutex_init(&made->batch_lock, NULL);
     const ptx_status status = describe(made, shape, options);
     if (status == PTX_OK)
         *model = made;
@@ -92,6 +93,8 @@ void ptx_model_free(ptx_model *model)
 {
     if (!model)
         return;
+    ptx_batch_free(model->batch);
+    pthread_mutex_destroy(&model->batch_lock);
     ptx_uploader_free(model->uploader);
     if (model->owns_memory)
         ptx_free(model->device, model->memory);

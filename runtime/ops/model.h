@@ -4,6 +4,8 @@
 
 #include <ptxgen/decoder.h>
 
+#include <pthread.h>
+
 #include "kernels_spec/decode/kernels.h"
 #include "runtime/array.h"
 
@@ -15,6 +17,7 @@ typedef struct tensor_entry {
 } tensor_entry;
 
 typedef struct uploader uploader;
+typedef struct batch batch;
 
 struct ptx_model {
     ptx_model_info info;
@@ -32,6 +35,8 @@ struct ptx_model {
     ptx_program *program;
     ptx_entry *entry, *rewinder;
     ptx_launch launch;
+    batch *batch;
+    pthread_mutex_t batch_lock;
 };
 
 struct ptx_sequence {
@@ -54,6 +59,13 @@ void ptx_uploader_free(uploader *u);
 /* The data is at `host`, or if that is NULL at `device`. */
 ptx_status ptx_upload_tensor(uploader *u, ptx_tensor tensor, uint32_t layer, ptx_format format,
                              const void *host, ptx_devptr device);
+
+/* ---- The batched path (batch.c) ---- */
+
+/* Makes model->batch, unless it is there. */
+ptx_status ptx_batch_prepare(ptx_model *model);
+ptx_status ptx_batch_step(ptx_model *model, ptx_stream *stream, const ptx_step *step);
+void ptx_batch_free(batch *b);
 
 /* ---- Sequences (sequence.c) ---- */
 

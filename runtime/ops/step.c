@@ -1,7 +1,10 @@
-/* Steps: a launch for each token. */
+/* Steps: their checks, the choice of a path, and on the decode path a launch for each token. */
 #include <inttypes.h>
 
 #include "model.h"
+
+/* From here on, unpacking every weight once is quicker than a launch for each token. */
+enum { LEAST_BATCH = 32 };
 
 void ptx_step_init_sized(ptx_step *step, size_t size)
 {
@@ -30,8 +33,6 @@ static ptx_status check_step(const ptx_model *model, const ptx_step *step)
     if (step->outputs > PTX_OUTPUTS_NONE || step->path > PTX_PATH_BATCH)
         return PTX_FAIL(PTX_ERR_INVALID,
                         "a step's outputs are a ptx_outputs, and its path is a ptx_path");
-    if (step->path == PTX_PATH_BATCH)
-        return PTX_FAIL(PTX_ERR_UNSUPPORTED, "this version has no batched path; use PTX_PATH_AUTO");
     if ((step->device_tokens | step->logits | step->best) % sizeof(uint32_t))
         return PTX_FAIL(PTX_ERR_INVALID, "a step's device addresses are multiples of 4");
     if (step->count > step->sequence->info.context)
@@ -66,7 +67,29 @@ static ptx_status queue_step(const ptx_model *model, ptx_stream *stream, const p
     return PTX_OK;
 }
 
-static ptx_status queue_steps(const ptx_model *model, ptx_stream *stream, const ptx_step *steps,
+/* Leaves PTX_PATH_DECODE or PTX_PATH_BATCH. With no memory for a batch, the automatic choice is to
+ * decode. */
+static ptx_status choose_path(ptx_model *model, ptx_stream *stream, ptx_step *step)
+{
+    const bool is_forced = step->path == PTX_PATH_BATCH,
+               has_tokens = step->tokens || step->device_tokens;
+    const bool is_tried = is_forced || (step->path == PTX_PATH_AUTO && step->count >= LEAST_BATCH);
+    bool is_captured;
+    step->path = PTX_PATH_DECODE;
+    if (!is_tried)
+        return PTX_OK;
+    PTX_TRY(ptx_stream_is_capturing(stream, &is_captured));
+    if (is_captured || !has_tokens)
+        return is_forced
+                   ? PTX_FAIL(PTX_ERR_UNSUPPORTED, "the batched path needs its tokens beforehand, "
+                                                   "and cannot be captured; use PTX_PATH_AUTO")
+                   : PTX_OK;
+    const ptx_status status = ptx_batch_prepare(model);
+    step->path = status == PTX_OK ? PTX_PATH_BATCH : PTX_PATH_DECODE;
+    return status == PTX_ERR_NO_MEMORY && !is_forced ? PTX_OK : status;
+}
+
+static ptx_status queue_steps(ptx_model *model, ptx_stream *stream, const ptx_step *steps,
                               size_t count)
 {
     ptx_step step;
@@ -74,10 +97,13 @@ static ptx_status queue_steps(const ptx_model *model, ptx_stream *stream, const 
     for (size_t i = 0; i < count; i++) {
         PTX_TRY(read_step(steps, i, &step));
         PTX_TRY(check_step(model, &step));
+        PTX_TRY(choose_path(model, stream, &step));
     }
     for (size_t i = 0; i < count; i++) {
         PTX_TRY(read_step(steps, i, &step));
-        PTX_TRY(queue_step(model, stream, &step));
+        PTX_TRY(choose_path(model, stream, &step));
+        PTX_TRY(step.path == PTX_PATH_BATCH ? ptx_batch_step(model, stream, &step)
+                                            : queue_step(model, stream, &step));
     }
     return PTX_OK;
 }

@@ -57,7 +57,7 @@ const ptx_sim_kernel *ptx_sim_program_kernel(const ptx_sim_program *program, con
 /* A .global or .const variable; NULL if there is none of that name. */
 void *ptx_sim_program_global(const ptx_sim_program *program, const char *name, size_t *size);
 
-/* ---- Grids. The host side checks a launch against the device's limits; these calls do not. ---- */
+/* ---- Grids. These calls do not check a launch against the limits; the host side does. ---- */
 
 typedef struct ptx_sim_launch {
     uint32_t grid[3], block[3];

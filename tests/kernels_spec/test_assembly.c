@@ -44,3 +44,16 @@ TEST(a_decoder_of_each_head_size)
         ptx_device_close(device);
     }
 }
+
+TEST(the_batched_path_with_the_widest_heads)
+{
+    test_require_program("ptxas");
+    const char *const keys[] = {"architecture=qwen2", "head_dim=256", "ffn=28672"};
+    for (int hopper = 0; hopper < 2; hopper++) {
+        const char *target = hopper ? "sm_90a" : "sm_80";
+        ptx_module *m = ptx_module_new(target);
+        ptx_catalogue_build(m, "attend", keys, COUNT_OF(keys));
+        test_assemble(test_text(m), target);
+        ptx_module_free(m);
+    }
+}

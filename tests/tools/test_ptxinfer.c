@@ -71,7 +71,8 @@ TEST(a_real_model_answers_a_question)
 TEST(ids_equal_those_of_llama_tokenize)
 {
     static const char awkward[] =
-        "Crème brûlée, naïve e\xCC\x81t\xC3\xA9; 東京タワーと한국어 👩‍👩‍👧 🙂!\r\n\r\n  runs  "
+        "Crème brûlée, naïve e\xCC\x81t\xC3\xA9; 東京タワーと한국어 "
+        "👩\u200d👩\u200d👧 🙂!\r\n\r\n  runs  "
         " of    spaces\t\ttabs \n"
         "12345 3.14159 ١٢٣ I'm they'LL don't <|im_start|>user\n\xC2\xA0\xE2\x80\xA8 CamelCaseWORD "
         "x/y//\n\n   ";

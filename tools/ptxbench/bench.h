@@ -57,6 +57,7 @@ void bench_report(const bench_context *bench, const bench_figure *figure);
 
 /* The verbs. */
 int bench_decode(int argc, char **argv);
+int bench_prompt(int argc, char **argv);
 int bench_block(int argc, char **argv);
 int bench_gemm(int argc, char **argv);
 int bench_wire(int argc, char **argv);

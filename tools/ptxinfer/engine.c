@@ -13,7 +13,9 @@ enum {
     UNKNOWN_CONTEXT = 4096,
     SIMULATED_CONTEXT = 8192,
     LARGE_FILE = 400 << 20,
-    ROWS_AT_ONCE = 512
+    ROWS_AT_ONCE = 512,
+    PIECE = 4096, /* of a prompt, between two moves of the progress bar */
+    SIMULATED_PIECE = 128
 };
 
 static void warn_if_slow(const engine *e, const char *path)
@@ -75,26 +77,26 @@ void engine_close(engine *e)
 
 /* ---- Logits ---- */
 
-static ptx_status compute_logits(const engine *e, const token_list *tokens, size_t row_bytes,
-                                 char *rows)
+ptx_status engine_compute_logits(const engine *e, const uint32_t *tokens, size_t count, float *rows)
 {
+    const size_t vocab = ptx_model_get_info(e->model)->shape->vocab,
+                 row_bytes = sizeof(float) * vocab;
     ptx_step step;
     ptx_step_init(&step);
     step.sequence = e->sequence;
     step.outputs = PTX_OUTPUTS_ALL;
     step.path = e->path;
     ptx_status status = ptx_alloc(
-        e->device, (tokens->count < ROWS_AT_ONCE ? tokens->count : ROWS_AT_ONCE) * row_bytes,
-        &step.logits);
-    for (size_t first = 0; first < tokens->count && status == PTX_OK; first += step.count) {
-        step.tokens = tokens->tokens + first;
-        step.count = tokens->count - first < ROWS_AT_ONCE ? tokens->count - first : ROWS_AT_ONCE;
+        e->device, (count < ROWS_AT_ONCE ? count : ROWS_AT_ONCE) * row_bytes, &step.logits);
+    for (size_t first = 0; first < count && status == PTX_OK; first += step.count) {
+        step.tokens = tokens + first;
+        step.count = count - first < ROWS_AT_ONCE ? count - first : ROWS_AT_ONCE;
         status = ptx_model_step(e->model, NULL, &step, 1);
         if (status == PTX_OK)
             status = ptx_sequence_wait(e->sequence, NULL, NULL);
         if (status == PTX_OK)
-            status = ptx_download(e->device, rows + first * row_bytes, step.logits,
-                                  step.count * row_bytes);
+            status =
+                ptx_download(e->device, rows + first * vocab, step.logits, step.count * row_bytes);
     }
     ptx_free(e->device, step.logits);
     return status;
@@ -103,8 +105,8 @@ static ptx_status compute_logits(const engine *e, const token_list *tokens, size
 int engine_write_logits(const engine *e, const token_list *tokens, const char *path)
 {
     const size_t row_bytes = sizeof(float) * ptx_model_get_info(e->model)->shape->vocab;
-    char *rows = memory_zeroed(tokens->count, row_bytes);
-    const int code = compute_logits(e, tokens, row_bytes, rows) == PTX_OK
+    float *rows = memory_zeroed(tokens->count, row_bytes);
+    const int code = engine_compute_logits(e, tokens->tokens, tokens->count, rows) == PTX_OK
                          ? file_write(path, rows, tokens->count * row_bytes)
                          : cli_fail("%s", ptx_status_message());
     free(rows);
@@ -138,6 +140,36 @@ static bool print_token(void *user, uint32_t token)
            (fwrite(p->piece.bytes + skipped, 1, length, stdout) == length && fflush(stdout) == 0);
 }
 
+/* Feeds all of a long prompt but its end, which stays in `generation`. One that cannot fit is left
+ * for that to refuse. */
+static int read_most(const engine *e, ptx_generation *generation)
+{
+    const uint64_t piece = ptx_device_get_info(e->device)->simulated ? SIMULATED_PIECE : PIECE,
+                   whole = generation->prompt_count;
+    uint32_t position;
+    CLI_TRY(ptx_sequence_wait(e->sequence, NULL, &position));
+    if (position + whole > ptx_sequence_get_info(e->sequence)->context)
+        return CLI_OK;
+    progress_bar bar = progress_start("reading");
+    ptx_status status = PTX_OK;
+    while (generation->prompt_count > piece + piece / 4 && status == PTX_OK) {
+        const ptx_step step = {sizeof step,
+                               e->sequence,
+                               generation->prompt,
+                               .count = piece,
+                               .outputs = PTX_OUTPUTS_NONE,
+                               .path = e->path};
+        progress_show(&bar, whole - generation->prompt_count, whole);
+        status = ptx_model_step(e->model, NULL, &step, 1);
+        status = status == PTX_OK ? ptx_sequence_wait(e->sequence, NULL, NULL) : status;
+        generation->prompt += piece;
+        generation->prompt_count -= piece;
+    }
+    progress_end(&bar);
+    CLI_TRY(status);
+    return CLI_OK;
+}
+
 int engine_generate(engine *e, const tokenizer *t, const token_list *prompt,
                     const ptx_sampling *sampling, uint64_t most_tokens, bool starts_text,
                     ptx_generated *result)
@@ -158,6 +190,7 @@ int engine_generate(engine *e, const tokenizer *t, const token_list *prompt,
     generation.path = e->path;
     const double start = timing_now();
     ptx_generated_init(result);
+    CLI_PASS(read_most(e, &generation));
     const ptx_status status = ptx_generate(e->generator, NULL, &generation, result);
     free(p.piece.bytes);
     CLI_TRY(status);

@@ -19,7 +19,12 @@ typedef struct engine {
 int engine_open(engine *e, const char *device, const char *path, uint64_t context, uint64_t wanted);
 void engine_close(engine *e);
 
-/* Feeds the tokens, and writes a row of f32 logits for each. */
+/* Scores the second half of each whole window of the tokens. */
+int engine_print_perplexity(const engine *e, const tokenizer *t, token_list *tokens, size_t window);
+
+/* Each feeds the tokens, and writes a row of f32 logits for each. */
+ptx_status engine_compute_logits(const engine *e, const uint32_t *tokens, size_t count,
+                                 float *rows);
 int engine_write_logits(const engine *e, const token_list *tokens, const char *path);
 
 /* Feeds the prompt, and streams what follows to stdout: as text, or with no tokenizer as ids. */

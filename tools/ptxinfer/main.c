@@ -10,10 +10,11 @@
 #include "tools/ptxinfer/chat.h"
 #include "tools/ptxinfer/engine.h"
 
-enum { MOST_PROMPT_BYTES = 1 << 28, DEFAULT_TOKENS = 256 };
+enum { MOST_PROMPT_BYTES = 1 << 28, DEFAULT_TOKENS = 256, DEFAULT_WINDOW = 512 };
 
 typedef struct job {
-    const char *model, *device, *prompt, *prompt_file, *system, *token_ids, *logits_file, *path;
+    const char *model, *device, *prompt, *prompt_file, *system, *token_ids, *logits_file, *path,
+        *scored_file;
     uint64_t most_tokens, context;
     bool has_limit, is_chat, only_tokenizes;
     ptx_sampling sampling;
@@ -117,12 +118,28 @@ static int print_ids(const token_list *tokens)
     return CLI_OK;
 }
 
+static int score(job *j)
+{
+    const uint64_t window = j->context ? j->context : DEFAULT_WINDOW;
+    if (window < 3)
+        return cli_bad_usage("--perplexity takes a --ctx of at least 3");
+    if (j->tokens.count < window)
+        return cli_fail("the text has %zu tokens, and a window takes %" PRIu64 "; --ctx sets that",
+                        j->tokens.count, window);
+    CLI_PASS(engine_open(&j->engine, j->device, j->model, window, 0));
+    return engine_print_perplexity(&j->engine, &j->tokenizer, &j->tokens, window);
+}
+
 static int check_usage(job *j)
 {
     j->is_chat |= j->system != NULL;
     if ((j->prompt != NULL) + (j->prompt_file != NULL) + (j->token_ids != NULL) > 1 ||
         (j->token_ids && j->is_chat))
         return cli_bad_usage("give one of -p, -f and --tokens; a chat takes text");
+    if (j->scored_file &&
+        (j->prompt || j->prompt_file || j->token_ids || j->is_chat || j->logits_file))
+        return cli_bad_usage("--perplexity takes no prompt, chat or --logits");
+    j->prompt_file = j->scored_file ? j->scored_file : j->prompt_file;
     if (j->sampling.top_p <= 0)
         return cli_bad_usage("--top-p is above 0");
     const char *const paths[] = {"auto", "decode", "batch"};
@@ -146,6 +163,8 @@ static int run(job *j)
     CLI_PASS(j->token_ids ? read_ids(j) : read_prompt(j));
     if (j->only_tokenizes)
         return print_ids(&j->tokens);
+    if (j->scored_file)
+        return score(j);
     if (!j->tokens.count)
         return cli_bad_usage("the prompt is empty, and this model starts with no token of its own");
 
@@ -192,6 +211,8 @@ int main(int argc, char **argv)
         {"--logits", "FILE", "write a row of float32 logits for each token fed, and stop",
          .text = &j.logits_file},
         {"--path", "P", "auto, decode or batch: how the prompt is read", .text = &j.path},
+        {"--perplexity", "FILE", "score a text, in windows of --ctx tokens (default 512)",
+         .text = &j.scored_file},
         {"--tokenize", NULL, "print the prompt's ids, and stop", .flag = &j.only_tokenizes},
         {0},
     };

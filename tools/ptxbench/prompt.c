@@ -1,0 +1,131 @@
+/* ptxbench prompt: the rate at which the batched path reads a prompt. */
+#include <ptxgen/decoder.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/common/file.h"
+#include "tools/common/memory.h"
+#include "tools/models/planted_cache.h"
+#include "tools/models/random_model.h"
+#include "tools/ptxbench/bench.h"
+
+#define TOLERANCE 1e-2
+
+enum { MOST_POSITIONS = 1 << 24 };
+
+typedef struct prompt_bench {
+    bench_context bench;
+    uint64_t count, depth, runs;
+    double peer;
+    ptx_model *model;
+    ptx_sequence *sequence;
+    reference_options past;
+    uint32_t *tokens;
+    float *logits;
+    ptx_step step;
+} prompt_bench;
+
+static ptx_status read_prompt(void *user)
+{
+    const prompt_bench *p = user;
+    ptx_status status = ptx_sequence_seek(p->sequence, NULL, (uint32_t)p->depth);
+    if (status == PTX_OK)
+        status = ptx_model_step(p->model, NULL, &p->step, 1);
+    return status == PTX_OK ? ptx_sequence_wait(p->sequence, NULL, NULL) : status;
+}
+
+/* The megakernel, which ptxbench decode holds to the reference, reads the same tokens. */
+static int check(prompt_bench *p, uint32_t vocab)
+{
+    p->logits = memory_zeroed(vocab, 2 * sizeof(float));
+    for (size_t i = 0; i < 2; i++) {
+        p->step.path = i ? PTX_PATH_BATCH : PTX_PATH_DECODE;
+        const double start = timing_now();
+        CLI_TRY(read_prompt(p));
+        bench_report(&p->bench,
+                     &(bench_figure){i ? "prompt_first" : "prompt_by_decode", timing_now() - start,
+                                     "s", .note = i ? "with compiling and proofs" : NULL});
+        CLI_TRY(ptx_download(p->bench.device, p->logits + i * vocab, p->step.logits,
+                             vocab * sizeof(float)));
+    }
+    const double error = reference_error(p->logits + vocab, p->logits, vocab);
+    bench_report(&p->bench, &(bench_figure){"prompt_error", error, "of the logits' norm",
+                                            .note = "against the megakernel"});
+    return error <= TOLERANCE ? CLI_OK : cli_fail("the two paths' logits differ by %g", error);
+}
+
+static int measure(prompt_bench *p, const char *path)
+{
+    CLI_PASS(bench_open(&p->bench));
+    p->count = p->count ? p->count : p->bench.simulated ? 8 : 512;
+    CLI_TRY(ptx_model_load(p->bench.device, path, NULL, &p->model));
+    const ptx_transformer *shape = ptx_model_get_info(p->model)->shape;
+    const ptx_sequence_options options = {sizeof options, .context = p->depth + p->count};
+    CLI_TRY(ptx_sequence_new(p->model, &options, &p->sequence));
+    p->past = planted_cache_new(shape, (uint32_t)p->depth);
+    CLI_TRY(planted_cache_upload(&p->past, p->sequence));
+    p->tokens = memory_zeroed(p->count, sizeof *p->tokens);
+    for (uint64_t i = 0; i < p->count; i++)
+        p->tokens[i] = (uint32_t)((i * 7919 + 13) % shape->vocab);
+    p->step = (ptx_step){sizeof p->step, p->sequence, p->tokens, .count = p->count};
+    CLI_TRY(ptx_alloc(p->bench.device, shape->vocab * sizeof(float), &p->step.logits));
+
+    ptx_memory_info before, after;
+    timing_summary seconds;
+    CLI_TRY(ptx_device_memory(p->bench.device, &before));
+    CLI_PASS(check(p, shape->vocab));
+    CLI_TRY(ptx_device_memory(p->bench.device, &after));
+    CLI_PASS(bench_time_host(read_prompt, p, (int)p->runs, 1, &seconds));
+    bench_report(&p->bench, &(bench_figure){"prompt", (double)p->count / seconds.median, "tok/s",
+                                            seconds.spread, p->peer, .peer_name = "peer"});
+    bench_report(&p->bench,
+                 &(bench_figure){"prompt_scratch",
+                                 ((double)before.free_bytes - (double)after.free_bytes) / (1 << 20),
+                                 "MiB", .note = "beside weights and cache"});
+    return CLI_OK;
+}
+
+static int measure_random_model(prompt_bench *p)
+{
+    char path[FILE_PATH_BYTES];
+    const random_model model = random_model_default();
+    CLI_PASS(file_temporary(path));
+    cli_note("no model was given, so this is a small random one");
+    int code = random_model_save(&model, path);
+    code = code == CLI_OK ? measure(p, path) : code;
+    (void)remove(path);
+    return code;
+}
+
+int bench_prompt(int argc, char **argv)
+{
+    prompt_bench p = {.runs = 5};
+    const cli_option options[] = {
+        {"--tokens", "N", "the prompt's length (default 512; 8 on sim)", .count = &p.count,
+         .least = 1, .most = MOST_POSITIONS},
+        {"--depth", "N", "start after N positions of random cache", .count = &p.depth,
+         .most = MOST_POSITIONS},
+        {"--runs", "N", "timed runs (default 5)", .count = &p.runs, .least = 1, .most = 1000},
+        {"--peer", "TOK/S", "another engine's rate, to set beside ours", .real = &p.peer},
+        {0},
+    };
+    const cli_command command = {
+        "ptxbench prompt", "[MODEL.gguf] [options]",
+        "Times a prompt on the batched path, from the host's tokens to the last one's logits.",
+        options, .most_operands = 1};
+    cli_operands operands;
+    int code = bench_parse(&p.bench, &command, argc, argv, &operands);
+    if (code != CLI_GO_ON)
+        return code;
+    code = operands.count ? measure(&p, operands.words[0]) : measure_random_model(&p);
+    ptx_free(p.bench.device, p.step.logits);
+    ptx_sequence_free(p.sequence);
+    ptx_model_free(p.model);
+    planted_cache_free(&p.past);
+    free(p.tokens);
+    free(p.logits);
+    bench_close(&p.bench);
+    return code;
+}
