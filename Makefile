@@ -3,6 +3,7 @@
 #                 with MODEL=file.gguf and perhaps PROMPT=text, generates text
 # make test       the test suites, on the simulator
 # make test-gpu   the same suites, on the first GPU
+# make fuzz       libFuzzer targets for the PTX and GGUF readers, in build/fuzz; needs clang
 # make install    under PREFIX, and DESTDIR
 # make dist       build/ptxgen-VERSION.tar.gz
 BUILD ?= build
@@ -35,7 +36,7 @@ SHARED_LIBS := $(STATIC_LIBS:.a=.so)
 TOOL_LIB := $(BUILD)/obj/libtools.a
 SUPPORT_LIB := $(BUILD)/obj/libsupport.a
 
-.PHONY: all run tests test test-gpu install dist clean
+.PHONY: all run tests test test-gpu fuzz install dist clean
 .SECONDARY:
 all: $(STATIC_LIBS) $(SHARED_LIBS) $(TOOLS)
 tests: all $(TESTS)
@@ -90,6 +91,15 @@ test: tests
 
 test-gpu: tests
 	@PTXGEN_BUILD=$(BUILD) PTXGEN_TEST_DEVICE=cuda:0 tests/run $(TESTS)
+
+fuzz:
+	$(MAKE) CC=clang BUILD=$(BUILD)/fuzz $(BUILD)/fuzz/fuzz_ptx $(BUILD)/fuzz/fuzz_gguf \
+	    CFLAGS="-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+
+$(BUILD)/fuzz_ptx: $(call objects,$(call sources,ptxgen,*.c))
+$(BUILD)/fuzz_gguf: $(call objects,runtime/status.c runtime/array.c $(call sources,runtime/gguf,*.c))
+$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o
+	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $^ -o $@
 
 install: all
 	tools/packaging/install "$(BUILD)" "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)" $(VERSION)

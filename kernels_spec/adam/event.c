@@ -353,14 +353,14 @@ static void emit_update_crowded(ptx_module *m, const ptx_adam_spec *spec)
     }
 }
 
-void ptx_emit_row_event(ptx_module *m, const ptx_adam_spec *given)
+void ptx_emit_row_event(ptx_module *m, const ptx_adam_spec *spec)
 {
-    ptx_adam_spec spec;
-    if (!ptx_adam_read_spec(m, given, &spec))
+    ptx_adam_spec whole;
+    if (!ptx_adam_read_spec(m, spec, &whole))
         return;
-    emit_stage_event(m, &spec);
-    emit_open_event(m, &spec);
-    emit_link_entries(m, &spec);
-    emit_update_rows(m, &spec);
-    emit_update_crowded(m, &spec);
+    emit_stage_event(m, &whole);
+    emit_open_event(m, &whole);
+    emit_link_entries(m, &whole);
+    emit_update_rows(m, &whole);
+    emit_update_crowded(m, &whole);
 }

@@ -16,13 +16,13 @@ static ptx_val claimant(ptx_fn *k, ptx_val row)
     return ptx_bitcast(PTX_U32, ptx_load(ptx_arg(k, "claim"), row));
 }
 
-ptx_fn *ptx_emit_claim_rows(ptx_module *m, const ptx_adam_spec *given)
+ptx_fn *ptx_emit_claim_rows(ptx_module *m, const ptx_adam_spec *spec)
 {
-    ptx_adam_spec spec;
-    if (!ptx_adam_read_spec(m, given, &spec))
+    ptx_adam_spec whole;
+    if (!ptx_adam_read_spec(m, spec, &whole))
         return NULL;
     ptx_fn *k = ptx_kernel(m, "claim_rows", "");
-    ptx_adam_rows_param(k, &spec);
+    ptx_adam_rows_param(k, &whole);
     ptx_params(k, "s32 *claim, u32 entries, u32 table_rows");
     ptx_describe(k, "claim[rows[e]] = e; among repeats any one may win.");
     set_shape(k);
@@ -54,16 +54,16 @@ static void add_atomically(ptx_fn *k, ptx_val sum, ptx_val x)
     }
 }
 
-ptx_fn *ptx_emit_merge_rows(ptx_module *m, const ptx_adam_spec *given)
+ptx_fn *ptx_emit_merge_rows(ptx_module *m, const ptx_adam_spec *spec)
 {
-    ptx_adam_spec spec;
-    if (!ptx_adam_read_spec(m, given, &spec))
+    ptx_adam_spec whole;
+    if (!ptx_adam_read_spec(m, spec, &whole))
         return NULL;
     ptx_fn *k = ptx_kernel(m, "merge_rows", "");
-    ptx_adam_grad_param(k, &spec);
-    ptx_adam_rows_param(k, &spec);
+    ptx_adam_grad_param(k, &whole);
+    ptx_adam_rows_param(k, &whole);
     ptx_params(k, "s32 *claim, u32 entries, u32 table_rows");
-    ptx_describe(k, "Adds each gradient of %u columns to that of its row's claimant.", spec.dim);
+    ptx_describe(k, "Adds each gradient of %u columns to that of its row's claimant.", whole.dim);
     set_shape(k);
 
     ptx_adam_walk walk = ptx_adam_walk_by_warp(k);
@@ -73,9 +73,9 @@ ptx_fn *ptx_emit_merge_rows(ptx_module *m, const ptx_adam_spec *given)
         ptx_val winner = claimant(k, row);
         ptx_continue_if(k, ptx_or(ptx_eq(winner, e), ptx_ge(winner, walk.end)));
 
-        ptx_val from = ptx_adam_row_at(ptx_arg(k, "grad"), e, spec.dim);
-        ptx_val to = ptx_adam_row_at(ptx_arg(k, "grad"), winner, spec.dim);
-        PTX_FOR(k, column, walk.lane, spec.dim, walk.lanes) {
+        ptx_val from = ptx_adam_row_at(ptx_arg(k, "grad"), e, whole.dim);
+        ptx_val to = ptx_adam_row_at(ptx_arg(k, "grad"), winner, whole.dim);
+        PTX_FOR(k, column, walk.lane, whole.dim, walk.lanes) {
             add_atomically(k, ptx_offset(to, column), ptx_load(from, column));
         }
     }
@@ -108,18 +108,18 @@ static void commit_row(ptx_fn *k, uint32_t dim, ptx_val lane, ptx_val entry, ptx
     ptx_store(k, last_event, 0, ptx_bitcast(PTX_S32, event));
 }
 
-ptx_fn *ptx_emit_adam_rows(ptx_module *m, const ptx_adam_spec *given)
+ptx_fn *ptx_emit_adam_rows(ptx_module *m, const ptx_adam_spec *spec)
 {
-    ptx_adam_spec spec;
-    if (!ptx_adam_read_spec(m, given, &spec))
+    ptx_adam_spec whole;
+    if (!ptx_adam_read_spec(m, spec, &whole))
         return NULL;
     ptx_fn *k = ptx_kernel(m, "adam_rows", "bf16 *table, f32 *moment, s32 *last_event");
     ptx_params(k, "f32 *history");
-    ptx_adam_grad_param(k, &spec);
-    ptx_adam_rows_param(k, &spec);
+    ptx_adam_grad_param(k, &whole);
+    ptx_adam_rows_param(k, &whole);
     ptx_params(k, "s32 *claim, u32 entries, u32 table_rows, u32 event, f32 beta2, f32 eps");
     ptx_params(k, "f32 step_size, f32 decay, f32 grad_mul, f32 sq_mul");
-    ptx_describe(k, "Updates each claimed row of %u columns, with a warp for each.", spec.dim);
+    ptx_describe(k, "Updates each claimed row of %u columns, with a warp for each.", whole.dim);
     ptx_maxntid(k, 1024);
     set_shape(k);
 
@@ -130,18 +130,18 @@ ptx_fn *ptx_emit_adam_rows(ptx_module *m, const ptx_adam_spec *given)
         ptx_val row = ptx_adam_row_of(k, e);
         ptx_continue_if(k, ptx_eq(row, PTX_ADAM_NONE));
         ptx_continue_if(k, ptx_ne(claimant(k, row), e));
-        commit_row(k, spec.dim, walk.lane, e, row);
+        commit_row(k, whole.dim, walk.lane, e, row);
     }
     return k;
 }
 
-ptx_fn *ptx_emit_bring_rows_current(ptx_module *m, const ptx_adam_spec *given)
+ptx_fn *ptx_emit_bring_rows_current(ptx_module *m, const ptx_adam_spec *spec)
 {
-    ptx_adam_spec spec;
-    if (!ptx_adam_read_spec(m, given, &spec))
+    ptx_adam_spec whole;
+    if (!ptx_adam_read_spec(m, spec, &whole))
         return NULL;
     ptx_fn *k = ptx_kernel(m, "bring_rows_current", "f32 *moment, s32 *last_event, f32 *history");
-    ptx_adam_rows_param(k, &spec);
+    ptx_adam_rows_param(k, &whole);
     ptx_params(k, "u32 entries, u32 table_rows, u32 event");
     ptx_describe(k, "Replays the decay of each row's moment through `event`, and stamps the row.");
     set_shape(k);
@@ -175,30 +175,30 @@ static void copy_row(ptx_fn *k, const ptx_adam_walk *walk, ptx_val to, ptx_val f
     }
 }
 
-ptx_fn *ptx_emit_gather_rows(ptx_module *m, const ptx_adam_spec *given)
+ptx_fn *ptx_emit_gather_rows(ptx_module *m, const ptx_adam_spec *spec)
 {
-    ptx_adam_spec spec;
-    if (!ptx_adam_read_spec(m, given, &spec))
+    ptx_adam_spec whole;
+    if (!ptx_adam_read_spec(m, spec, &whole))
         return NULL;
     ptx_fn *k = ptx_kernel(m, "gather_rows", "bf16 *out, bf16 *table");
-    ptx_adam_rows_param(k, &spec);
+    ptx_adam_rows_param(k, &whole);
     ptx_params(k, "u32 entries, u32 table_rows");
-    ptx_describe(k, "out[e] = table[rows[e]], of %u columns; zeros if out of range.", spec.dim);
+    ptx_describe(k, "out[e] = table[rows[e]], of %u columns; zeros if out of range.", whole.dim);
     set_shape(k);
 
     ptx_adam_walk walk = ptx_adam_walk_by_warp(k);
     PTX_FOR(k, e, walk.first, walk.end, walk.step) {
         ptx_val row = ptx_adam_row_of(k, e), present = ptx_ne(row, PTX_ADAM_NONE);
-        ptx_val to = ptx_adam_row_at(ptx_arg(k, "out"), e, spec.dim);
-        ptx_val from = ptx_adam_row_at(ptx_arg(k, "table"), row, spec.dim);
-        if (spec.dim % 8 == 0) {
+        ptx_val to = ptx_adam_row_at(ptx_arg(k, "out"), e, whole.dim);
+        ptx_val from = ptx_adam_row_at(ptx_arg(k, "table"), row, whole.dim);
+        if (whole.dim % 8 == 0) {
             PTX_IF(k, ptx_adam_aligned(to, from)) {
                 copy_row(k, &walk, ptx_cast(PTX_U32, to), ptx_cast(PTX_U32, from), present,
-                         spec.dim / 8, 4);
+                         whole.dim / 8, 4);
                 ptx_continue(k);
             }
         }
-        copy_row(k, &walk, ptx_cast(PTX_U16, to), ptx_cast(PTX_U16, from), present, spec.dim, 1);
+        copy_row(k, &walk, ptx_cast(PTX_U16, to), ptx_cast(PTX_U16, from), present, whole.dim, 1);
     }
     return k;
 }

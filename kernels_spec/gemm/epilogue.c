@@ -76,7 +76,7 @@ void ptx_gemm_store_blocks(const gemm_kernel *g, ptx_var sums, uint32_t first, u
                            gemm_place place)
 {
     for (uint32_t at = first; at < first + count; at += BATCH) {
-        ptx_val values[BATCH];
+        ptx_val values[BATCH] = {0};
         uint32_t batch = first + count - at < BATCH ? first + count - at : BATCH;
         ptx_gemm_finish_blocks(g, sums, at, batch, place, values);
         for (uint32_t i = 0; i < batch; i += 2)

@@ -6,7 +6,9 @@
 
 typedef struct ptx_cuda_device {
     CUdevice handle;
-    bool primary; /* the context is the primary one, which this device has retained */
+    bool primary;       /* the context is the primary one, which this device has retained */
+    char *cache_folder; /* NULL for none */
+    char maker[320];
 } ptx_cuda_device;
 
 /* program.c */
@@ -19,6 +21,8 @@ ptx_status ptx_cuda_global(ptx_program *program, const char *name, ptx_devptr *a
 
 /* jit.c: sets the program's native handle and log. The context is current. */
 ptx_status ptx_cuda_jit(ptx_program *program, const char *text);
+/* Sets the device's `cache_folder` and `maker`, once its info is filled in. */
+void ptx_cuda_open_cache(ptx_device *device);
 
 /* work.c */
 ptx_status ptx_cuda_submit(ptx_stream *stream, const ptx_work *work);

@@ -28,8 +28,9 @@ static ptx_status write_skeletons(planning *p)
 {
     ptx_exchange *x = p->x;
     const size_t words = skeleton_words(x), length = offsets_in_block(x);
-    if (x->refusal != PTX_OK)
-        return PTX_FAIL(x->refusal, "%s", x->reason);
+    const ptx_status refusal = x->refusal;
+    if (refusal != PTX_OK)
+        return PTX_FAIL(refusal, "%s", x->reason);
     PTX_TRY(PTX_RESERVE(x->received, x->received_room, x->count * length + 1));
     PTX_TRY(PTX_RESERVE(x->block_starts, x->start_room, x->count + 1));
     PTX_TRY(PTX_RESERVE(x->chunk_starts, x->chunk_room, length + 1));

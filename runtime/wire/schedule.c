@@ -185,17 +185,17 @@ static ptx_status make_schedule(const ptx_schedule_spec *spec, ptx_schedule **ou
     return PTX_OK;
 }
 
-ptx_status ptx_schedule_new(const ptx_schedule_spec *given, ptx_schedule **schedule)
+ptx_status ptx_schedule_new(const ptx_schedule_spec *spec, ptx_schedule **schedule)
 {
     if (!schedule)
         return PTX_FAIL(PTX_ERR_INVALID, "%s: the place for the schedule is NULL", __func__);
     *schedule = NULL;
-    ptx_schedule_spec spec = default_spec;
-    PTX_TRY(ptx_read_struct(__func__, &spec, sizeof spec, given));
-    const uint32_t whole[] = {0, spec.buckets};
-    if (spec.chunks == 1 && !spec.chunk_starts)
-        spec.chunk_starts = whole;
-    return ptx_blame(__func__, make_schedule(&spec, schedule));
+    ptx_schedule_spec read = default_spec;
+    PTX_TRY(ptx_read_struct(__func__, &read, sizeof read, spec));
+    const uint32_t whole[] = {0, read.buckets};
+    if (read.chunks == 1 && !read.chunk_starts)
+        read.chunk_starts = whole;
+    return ptx_blame(__func__, make_schedule(&read, schedule));
 }
 
 void ptx_schedule_free(ptx_schedule *schedule)

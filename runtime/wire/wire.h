@@ -64,7 +64,7 @@ struct ptx_wire {
 
 /* A wire with no transport yet. ptx_wire_close frees it. */
 ptx_status ptx_wire_new(ptx_device *device, uint32_t rank, uint32_t ranks,
-                        const ptx_wire_options *options, ptx_wire **wire);
+                        const ptx_wire_options *options, ptx_wire **out);
 
 /* Fails with the cause if the wire is dead. */
 ptx_status ptx_wire_alive(const ptx_wire *wire);

@@ -87,3 +87,25 @@ TEST(ids_equal_those_of_llama_tokenize)
     test_result_free(&ours);
     test_result_free(&theirs);
 }
+
+TEST(a_long_prompt_is_read_in_pieces_and_gives_the_megakernels_token)
+{
+    random_model shape = random_model_default();
+    shape.hidden = shape.ffn = 64;
+    shape.layers = 1;
+    const char *path = test_save_model(random_model_build(&shape));
+    assert_shell(0, "read 200 tokens",
+                 "for p in batch decode; do " RUN
+                 "%s --tokens $(seq -s, 200) -n 1 --ctx 201 --path $p >%s.$p || exit 9; done; cmp "
+                 "%s.batch %s.decode",
+                 path, path, path, path);
+}
+
+TEST(plain_english_has_a_low_perplexity)
+{
+    const char *model = test_real_model("q4_k_m");
+    static const char text[] = "One, two, three, four, five, six, seven, eight, nine, ten, eleven.";
+    const char *path = test_write_file("text", text, sizeof text - 1);
+    assert_shell(1, "a window takes 512", RUN "%s --perplexity %s", model, path);
+    assert_shell(0, "perplexity 1.", RUN "%s --perplexity %s --ctx 16 --path batch", model, path);
+}

@@ -58,6 +58,8 @@ void bench_report(const bench_context *bench, const bench_figure *figure);
 /* The verbs. */
 int bench_decode(int argc, char **argv);
 int bench_prompt(int argc, char **argv);
+int bench_emit(int argc, char **argv);
+int bench_sim(int argc, char **argv);
 int bench_block(int argc, char **argv);
 int bench_gemm(int argc, char **argv);
 int bench_wire(int argc, char **argv);

@@ -346,3 +346,13 @@ int bench_decode(int argc, char **argv)
     bench_close(&d.bench);
     return code;
 }
+
+int bench_sim(int argc, char **argv)
+{
+    char **words = memory_zeroed((size_t)argc + 3, sizeof *words);
+    memcpy(words + 2, argv, (size_t)argc * sizeof *words);
+    memcpy(words, (char *[]){argv[0], "--device=sim", "--no-generate"}, 3 * sizeof *words);
+    const int code = bench_decode(argc + 2, words);
+    free(words);
+    return code;
+}

@@ -9,6 +9,8 @@ static const cli_verb verbs[] = {
     {"plan", bench_plan, "arenas, and a plan beside its launches one by one"},
     {"wire", bench_wire, "an exchange beside a copy, and the wire beside bare NCCL"},
     {"gemm", bench_gemm, "matrix products beside cuBLAS"},
+    {"emit", bench_emit, "building, parsing and checking, beside NVRTC"},
+    {"sim", bench_sim, "decode, on the simulator"},
     {0},
 };
 

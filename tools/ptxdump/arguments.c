@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +10,11 @@
 #include "tools/common/file.h"
 #include "tools/common/memory.h"
 #include "tools/common/numbers.h"
+#include "tools/ptxdump/npy.h"
 
 #define MOST_FILE_BYTES ((size_t)1 << 40)
+
+enum { MOST_RANK = 8 };
 
 typedef struct argument {
     const char *word, *value; /* "u32:7" and "7" */
@@ -79,16 +83,21 @@ static int upload(const argument *a, ptx_device *device, const char *data, size_
     CLI_TRY(ptx_alloc(device, bytes, &b->address));
     CLI_TRY(data ? ptx_upload(device, b->address, data, bytes)
                  : ptx_fill(device, b->address, 0, bytes));
-    return place(a, &b->address, sizeof b->address);
+    return CLI_OK;
 }
 
 /* A buffer, or with no device a struct. */
 static int read_from_file(const argument *a, ptx_device *device)
 {
     char *data;
-    size_t bytes;
+    size_t bytes, start = 0;
     CLI_PASS(file_read(a->value, MOST_FILE_BYTES, &data, &bytes));
-    const int code = device ? upload(a, device, data, bytes) : place(a, data, bytes);
+    int code = npy_is_named(a->value) ? npy_find_data(a->value, data, bytes, &start) : CLI_OK;
+    if (code == CLI_OK) {
+        buffer_append(&a->buffer->header, data, start);
+        code = device ? upload(a, device, data + start, bytes - start)
+                      : place(a, data + start, bytes - start);
+    }
     free(data);
     return code;
 }
@@ -96,6 +105,130 @@ static int read_from_file(const argument *a, ptx_device *device)
 static void keep_path(const argument *a, size_t length)
 {
     a->buffer->path = memcpy(memory_zeroed(length + 1, 1), a->value, length);
+}
+
+/* As in f32[4,8], with the innermost size last. */
+typedef struct array_shape {
+    ptx_type type; /* PTX_VOID if none is written */
+    size_t rank;
+    uint64_t sizes[MOST_RANK], bytes;
+} array_shape;
+
+/* Returns what follows it, or NULL if the text starts with no shape. */
+static const char *read_shape(const char *text, array_shape *shape)
+{
+    char word[32];
+    size_t length = strcspn(text, "[");
+    (void)snprintf(word, sizeof word, "%.*s", (int)length, text);
+    *shape = (array_shape){ptx_type_named(word), .bytes = ptx_type_bits(ptx_type_named(word)) / 8};
+    for (text += length; *text == (shape->rank ? ',' : '['); text += length) {
+        uint64_t size;
+        length = strcspn(++text, ",]");
+        (void)snprintf(word, sizeof word, "%.*s", (int)length, text);
+        if (shape->rank == MOST_RANK || !cli_read_count(word, &size) ||
+            (size && shape->bytes > MOST_FILE_BYTES / size))
+            return NULL;
+        shape->sizes[shape->rank++] = size;
+        shape->bytes *= size;
+    }
+    return *text == ']' ? text + 1 : NULL;
+}
+
+static int refuse(const argument *a)
+{
+    return cli_bad_usage("'%s' is not like u32:7, f32:0.5, in:FILE, inout:FILE, out:FILE:BYTES, "
+                         "out:FILE:f32[4,8], bytes:FILE or tmap:f16[64,64]:[16,64]:128:in:FILE",
+                         a->word);
+}
+
+static int make_output(const argument *a, ptx_device *device)
+{
+    const char *colon = strrchr(a->value, ':');
+    array_shape shape = {PTX_U8, .rank = 1};
+    if (!colon || colon == a->value)
+        return refuse(a);
+    if (cli_read_count(colon + 1, &shape.bytes)) {
+        shape.sizes[0] = shape.bytes;
+    } else {
+        const char *rest = read_shape(colon + 1, &shape);
+        if (!rest || *rest || ptx_type_bits(shape.type) < 8)
+            return refuse(a);
+    }
+    keep_path(a, (size_t)(colon - a->value));
+    if (npy_is_named(a->buffer->path) &&
+        !npy_write_header(&a->buffer->header, shape.type, shape.sizes, shape.rank))
+        return cli_bad_usage("NumPy has no %s; use an integer of its size",
+                             ptx_type_name(shape.type));
+    return upload(a, device, NULL, shape.bytes);
+}
+
+static bool take_prefix(argument *a, const char *text, const char *prefix)
+{
+    if (strncmp(text, prefix, strlen(prefix)) != 0)
+        return false;
+    a->value = text + strlen(prefix);
+    return true;
+}
+
+static int read_buffer(argument *a, const char *text, ptx_device *device)
+{
+    if (take_prefix(a, text, "out:"))
+        return make_output(a, device);
+    if (take_prefix(a, text, "inout:"))
+        keep_path(a, strlen(a->value));
+    else if (!take_prefix(a, text, "in:"))
+        return refuse(a);
+    return read_from_file(a, device);
+}
+
+/* Returns the text of its buffer, or NULL. */
+static const char *describe_map(const char *text, ptx_tmap_desc *desc, uint64_t *bytes)
+{
+    static const ptx_type types[] = {PTX_U8,  PTX_U16, PTX_U32, PTX_S32, PTX_U64,
+                                     PTX_S64, PTX_F16, PTX_F32, PTX_F64, PTX_BF16};
+    array_shape shape, box;
+    char *rest;
+    text = read_shape(text, &shape);
+    text = text && *text == ':' ? read_shape(text + 1, &box) : NULL;
+    if (!text || *text != ':' || box.rank != shape.rank || shape.rank > 5)
+        return NULL;
+    ptx_tmap_desc_init(desc);
+    for (desc->type = 0; types[desc->type] != shape.type;)
+        if (++desc->type == sizeof types / sizeof *types)
+            return NULL;
+    desc->rank = (uint32_t)shape.rank;
+    desc->swizzle_bytes = (uint32_t)strtoul(text + 1, &rest, 10);
+    *bytes = ptx_type_bits(shape.type) / 8;
+    for (size_t i = 0; i < shape.rank; i++) {
+        desc->strides[i] = *bytes;
+        desc->dims[i] = shape.sizes[shape.rank - 1 - i];
+        desc->box[i] = box.sizes[shape.rank - 1 - i] > UINT32_MAX
+                           ? 0
+                           : (uint32_t)box.sizes[shape.rank - 1 - i];
+        *bytes *= desc->dims[i];
+    }
+    return *rest == ':' ? rest + 1 : NULL;
+}
+
+/* It goes by value, or to a parameter of 8 bytes by pointer. */
+static int read_map(argument *a, ptx_device *device)
+{
+    ptx_tmap_desc desc;
+    ptx_tmap map;
+    uint64_t bytes;
+    const char *text = describe_map(a->value, &desc, &bytes);
+    buffer *b = a->buffer;
+    CLI_PASS(text ? read_buffer(a, text, device) : refuse(a));
+    if (b->bytes < bytes)
+        return cli_bad_usage("'%s' maps %" PRIu64 " bytes of a buffer of %zu", a->word, bytes,
+                             b->bytes);
+    desc.base = b->address;
+    CLI_TRY(ptx_tmap_encode(device, &desc, &map));
+    if (a->parameter->size != sizeof b->map)
+        return place(a, &map, sizeof map);
+    CLI_TRY(ptx_alloc(device, sizeof map, &b->map));
+    CLI_TRY(ptx_upload(device, b->map, &map, sizeof map));
+    return place(a, &b->map, sizeof b->map);
 }
 
 static int read_argument(argument *a, ptx_device *device)
@@ -110,19 +243,10 @@ static int read_argument(argument *a, ptx_device *device)
         return read_scalar(a, ptx_type_named(kind));
     if (strcmp(kind, "bytes") == 0)
         return read_from_file(a, NULL);
-    if (strcmp(kind, "inout") == 0)
-        keep_path(a, strlen(a->value));
-    if (strcmp(kind, "in") == 0 || strcmp(kind, "inout") == 0)
-        return read_from_file(a, device);
-    const char *colon = strrchr(a->value, ':');
-    uint64_t bytes;
-    if (strcmp(kind, "out") != 0 || !colon || colon == a->value ||
-        !cli_read_count(colon + 1, &bytes))
-        return cli_bad_usage(
-            "'%s' is not like u32:7, f32:0.5, in:FILE, inout:FILE, out:FILE:BYTES or bytes:FILE",
-            a->word);
-    keep_path(a, (size_t)(colon - a->value));
-    return upload(a, device, NULL, bytes);
+    if (strcmp(kind, "tmap") == 0)
+        return read_map(a, device);
+    CLI_PASS(read_buffer(a, a->word, device));
+    return place(a, &a->buffer->address, sizeof a->buffer->address);
 }
 
 int arguments_read(arguments *a, const ptx_ir_function *kernel, char **words, size_t count)
@@ -151,10 +275,12 @@ int arguments_write_back(const arguments *a)
     for (const buffer *b = a->buffers; b < a->buffers + a->count; b++) {
         if (!b->path)
             continue;
-        void *data = memory_zeroed(b->bytes + 1, 1);
-        if (ptx_download(a->device, data, b->address, b->bytes) != PTX_OK)
+        char *data = memory_zeroed(b->header.length + b->bytes + 1, 1);
+        if (b->header.length)
+            memcpy(data, b->header.bytes, b->header.length);
+        if (ptx_download(a->device, data + b->header.length, b->address, b->bytes) != PTX_OK)
             code = cli_fail("%s", ptx_status_message());
-        else if (file_write(b->path, data, b->bytes) != CLI_OK)
+        else if (file_write(b->path, data, b->header.length + b->bytes) != CLI_OK)
             code = CLI_FAILED;
         free(data);
     }
@@ -165,6 +291,8 @@ void arguments_free(arguments *a)
 {
     for (size_t i = 0; i < a->count; i++) {
         ptx_free(a->device, a->buffers[i].address);
+        ptx_free(a->device, a->buffers[i].map);
+        free(a->buffers[i].header.bytes);
         free(a->buffers[i].path);
     }
     free(a->buffers);

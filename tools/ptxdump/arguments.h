@@ -5,10 +5,14 @@
 #include <ptxgen/device.h>
 #include <ptxgen/ir.h>
 
+#include "tools/common/memory.h"
+
 typedef struct buffer {
     char *path; /* NULL unless it is written back */
     ptx_devptr address;
     size_t bytes;
+    byte_buffer header; /* what goes before them in the file */
+    ptx_devptr map;     /* a tensor map of it, if that is passed by pointer */
 } buffer;
 
 typedef struct arguments {

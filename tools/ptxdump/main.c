@@ -42,6 +42,10 @@ static int dump_kernel(const ptx_recipe *recipe, int argc, char **argv)
 static const cli_verb verbs[] = {
     {"list", dump_list, "the kernels that can be built by name"},
     {"fmt", dump_format, "prints a SOURCE in one layout"},
+    {"check", dump_check,
+     "looks for divergent barriers, unwritten registers, and what the target lacks"},
+    {"stats", dump_stats, "instruction mix, memory, registers and occupancy"},
+    {"cfg", dump_graph, "flow graphs, for Graphviz"},
     {"run", dump_run, "launches a kernel of a SOURCE on files"},
     {"plan", dump_plan, "packs a CSV of lifetimes into one arena"},
     {0},
@@ -50,7 +54,8 @@ static const cli_verb verbs[] = {
 int main(int argc, char **argv)
 {
     static const char about[] =
-        "Shows and runs PTX. A SOURCE is a .ptx file, \"-\", or KERNEL [key=value...].\n"
+        "Shows, checks and runs PTX. A SOURCE is a .ptx or .cu file, \"-\", or KERNEL "
+        "[key=value...].\n"
         "'ptxdump KERNEL [key=value...] [--target SM]' prints a kernel of 'ptxdump list', and\n"
         "'ptxdump KERNEL --help' its keys.";
     const ptx_recipe *recipe = argc > 1 ? ptx_catalogue_find(argv[1]) : NULL;

@@ -77,7 +77,8 @@ static int run(runner *r, const cli_operands *operands)
     ptx_launch launch;
     CLI_PASS(open_device(r));
     /* Built text is for the device at hand, and names its C lines in the simulator's reports. */
-    if (operands->before_dashes && ptx_catalogue_find(operands->words[0])) {
+    if (operands->before_dashes &&
+        (ptx_catalogue_find(operands->words[0]) || source_is_cuda_c(operands->words[0]))) {
         r->source.target =
             r->source.target ? r->source.target : ptx_device_get_info(r->device)->target;
         r->source.line_info |= ptx_device_get_info(r->device)->simulated;
@@ -101,7 +102,11 @@ static const char about[] =
     "  in:FILE           a pointer to the file's bytes\n"
     "  inout:FILE        the same, written back afterwards\n"
     "  out:FILE:BYTES    a pointer to zeros, written to the file afterwards\n"
+    "  out:FILE:f32[4,8] the same, by type and shape\n"
     "  bytes:FILE        a struct, by value\n"
+    "  tmap:f16[64,64]:[16,64]:SWIZZLE:BUFFER\n"
+    "                    a tensor map with that shape and box, over an in:, inout: or out: buffer\n"
+    "A FILE that ends in .npy is read and written in NumPy's format.\n"
     "A KERNEL brings its launch shape, and a file its .reqntid; the options override them.";
 
 int dump_run(int argc, char **argv)

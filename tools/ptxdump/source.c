@@ -1,10 +1,13 @@
 #include "tools/ptxdump/source.h"
 
+#include <ptxgen/nvrtc.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tools/common/file.h"
+#include "tools/common/memory.h"
 
 enum { MOST_TEXT_BYTES = 1 << 30 };
 
@@ -35,6 +38,23 @@ static int build(source *s, char **words, int count)
     return s->text ? CLI_OK : cli_bad_usage("%s", ptx_error(s->module));
 }
 
+/* Puts PTX in the place of CUDA C. */
+static int compile(source *s, const char *path, size_t *size)
+{
+    char *text;
+    CLI_TRY(ptx_nvrtc_compile(s->file_text, path, s->target ? s->target : "sm_90",
+                              (const char *const[]){"-lineinfo"}, 1, &text));
+    *size = strlen(text);
+    s->file_text = memcpy(memory_resize(s->file_text, *size + 1, 1), text, *size + 1);
+    ptx_nvrtc_free(text);
+    return CLI_OK;
+}
+
+bool source_is_cuda_c(const char *path)
+{
+    return strlen(path) > 3 && strcmp(path + strlen(path) - 3, ".cu") == 0;
+}
+
 static int read_file(source *s, const char *path)
 {
     size_t size;
@@ -42,6 +62,8 @@ static int read_file(source *s, const char *path)
     if (ptx_error(s->module))
         return cli_bad_usage("%s", ptx_error(s->module));
     CLI_PASS(file_read(path, MOST_TEXT_BYTES, &s->file_text, &size));
+    if (source_is_cuda_c(path))
+        CLI_PASS(compile(s, path, &size));
     if (!ptx_module_parse(s->module, strcmp(path, "-") == 0 ? "<stdin>" : path, s->file_text, size))
         return cli_fail("%s", ptx_error(s->module));
     s->text = s->target ? ptx_text(s->module) : s->file_text;

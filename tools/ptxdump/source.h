@@ -1,4 +1,4 @@
-/* What a verb works on: a .ptx file, "-", or a kernel of the catalogue with its keys. */
+/* What a verb works on: a .ptx or .cu file, "-", or a kernel of the catalogue with its keys. */
 #ifndef PTXGEN_TOOLS_PTXDUMP_SOURCE_H
 #define PTXGEN_TOOLS_PTXDUMP_SOURCE_H
 
@@ -25,6 +25,7 @@ int source_parse(source *s, const cli_command *command, int argc, char **argv,
 /* `words` name it. Returns an exit code. */
 int source_open(source *s, char **words, int count);
 void source_close(source *s);
+bool source_is_cuda_c(const char *path);
 
 /* The kernel called `name`, or for NULL the only one. Returns an exit code. */
 int source_entry(const source *s, const char *name, const ptx_ir_function **entry);
@@ -34,6 +35,9 @@ int source_entry(const source *s, const char *name, const ptx_ir_function **entr
 int source_verb(const cli_command *command, int argc, char **argv, int (*work)(source *s));
 
 int dump_format(int argc, char **argv);
+int dump_check(int argc, char **argv);
+int dump_stats(int argc, char **argv);
+int dump_graph(int argc, char **argv);
 int dump_run(int argc, char **argv);
 int dump_plan(int argc, char **argv);
 

@@ -1,0 +1,95 @@
+/* The examples, against a copy that was installed from the tarball, outside the checkout. */
+
+#include "tests/support/support.h"
+
+/* In the folder of the examples' sources, with `build NAME PACKAGE [FLAGS]`. */
+#define INSTALLED                                                                                  \
+    "cd %s/ptxgen-*/docs/examples && p=$PWD/../../../usr && export "                               \
+    "PKG_CONFIG_PATH=$p/lib/pkgconfig LD_LIBRARY_PATH=$p/lib:$LD_LIBRARY_PATH PATH=$p/bin:$PATH "  \
+    "&& "                                                                                          \
+    "build() { cc -Wall -Wextra -Werror $1.c $(pkg-config --cflags --libs $2) $3 -o $1; } && "
+
+static const char *installed(void)
+{
+    static bool is_there;
+#ifdef __SANITIZE_ADDRESS__
+    test_skip("the plain build tests the installation");
+#endif
+    test_require_program("pkg-config");
+    if (!is_there)
+        assert_shell(0, "",
+                     "d=%s && unset MAKEFLAGS MAKELEVEL && make -s dist BUILD=$d/dist && tar -C $d "
+                     "-xf $d/dist/*.tar.gz && "
+                     "make -s -j4 -C $d/ptxgen-* install CFLAGS=-O0 PREFIX=$d/usr DESTDIR=$d/stage "
+                     "&& mv $d/stage$d/usr $d",
+                     test_dir());
+    is_there = true;
+    return test_dir();
+}
+
+TEST(vector_add_builds_with_pkg_config_and_runs)
+{
+    assert_shell(0, "1000 of 1000",
+                 INSTALLED "build vector_add ptxrt && ./vector_add ${PTXGEN_TEST_DEVICE:-sim}",
+                 installed());
+}
+
+TEST(and_with_cmake)
+{
+    test_require_program("cmake");
+    assert_shell(
+        0, "1000 of 1000",
+        INSTALLED
+        "printf 'cmake_minimum_required(VERSION 3.16)\\nproject(p C)\\nfind_package(ptxgen 0.1 "
+        "REQUIRED)\\n"
+        "add_executable(v vector_add.c)\\ntarget_link_libraries(v ptxgen::ptxrt)\\n' "
+        ">CMakeLists.txt && cmake -B b -DCMAKE_PREFIX_PATH=$p && cmake --build b && b/v sim",
+        installed());
+}
+
+TEST(the_libraries_export_what_the_headers_declare_and_no_more)
+{
+    assert_shell(
+        0, "libptxrt.so.0",
+        INSTALLED
+        "nm -D --defined-only $p/lib/*.so | awk 'NF == 3 {print $3}' | sort >exported && "
+        "for h in $p/include/ptxgen/*.h; do echo \"#include <$h>\"; done | cc -xc -fsyntax-only "
+        "-aux-info declared - && "
+        "grep -v ' static ' declared | grep -o 'ptx_[a-z0-9_]* (' | tr -d ' (' | sort -u | diff - "
+        "exported && readelf -d $p/lib/libptxrt.so && ls $p/share/man/man1/ptxdump.1",
+        installed());
+}
+
+TEST(the_simulator_finds_the_tutorials_bug)
+{
+#define TRANSPOSE                                                                                  \
+    "ptxdump run - --device sim --grid 2,2 -- 'out:out.npy:f32[32,32]' 'out:in.npy:f32[32,32]' "   \
+    "u32:32"
+    assert_shell(1, "transpose.c:", INSTALLED "build transpose ptxgen && ./transpose | " TRANSPOSE,
+                 installed());
+    assert_shell(0, "", INSTALLED "./transpose fixed | " TRANSPOSE, installed());
+}
+
+TEST(the_builder_works_from_python)
+{
+    test_require_program("python3");
+    assert_shell(0, "40800000",
+                 INSTALLED "printf '\\0\\0\\0\\100' >x && python3 builder.py | ptxdump run - "
+                           "--device sim -- inout:x && od -tx4 x",
+                 installed());
+}
+
+TEST(the_sharded_table_runs)
+{
+    assert_shell(0, "", INSTALLED "build sharded_table ptxrt '-lpthread -lm' && ./sharded_table",
+                 installed());
+}
+
+TEST(the_emitter_alone_serves_the_driver_api)
+{
+    test_require_program("nvcc");
+#define TOOLKIT "t=$(dirname $(command -v nvcc))/.. && build driver_api ptxgen \"-I$t/include "
+    assert_shell(0, "cuLaunchKernel", INSTALLED TOOLKIT "-c\" && nm driver_api", installed());
+    if (test_on_gpu())
+        assert_shell(0, "961", INSTALLED TOOLKIT "-l:libcuda.so.1\" && ./driver_api", installed());
+}

@@ -1,0 +1,100 @@
+/* The parser, on what compilers write and what people type. */
+#include <ptxgen/ir.h>
+#include <ptxgen/spec.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/kernels.h"
+
+#define SOUND "tests/ptxgen/cuda/sound.cu"
+
+/* Debug sections name lines of the PTX, so only the code is compared. */
+static void hold_to_its_machine_code(const char *compile)
+{
+    test_require_program("ptxas");
+    test_require_program("readelf");
+    assert_shell(0, "", "%s " SOUND " -o %s", compile, test_path("a.ptx"));
+    assert_shell(
+        0, "findings: 0",
+        "cd %s && ptxdump fmt a.ptx >b.ptx && ptxdump fmt b.ptx | cmp - b.ptx && for f in a b; do "
+        "ptxas -arch sm_80 $f.ptx -o $f.cubin && readelf -W -x .text.tree_sum -x .text.tiled -x "
+        ".text.calls -x .text.two_roles -x .text.halve_until_small "
+        "-x .nv.constant3 $f.cubin >$f.code || exit 9; done && cmp a.code b.code && ptxdump check "
+        "a.ptx",
+        test_dir());
+}
+
+TEST(what_nvcc_writes_prints_as_the_same_machine_code_and_raises_no_alarm)
+{
+    test_require_program("nvcc");
+    hold_to_its_machine_code("nvcc -arch sm_80 -ptx -lineinfo");
+    hold_to_its_machine_code("nvcc -arch sm_75 -ptx -G");
+}
+
+TEST(and_so_does_what_clang_writes_from_ptx_6_0_on)
+{
+    test_require_program("clang");
+#define CLANG                                                                                      \
+    "clang -w -S --cuda-device-only -nocudainc -nocudalib --cuda-path=/ -Xclang -target-feature "  \
+    "-Xclang +ptx60 "
+    hold_to_its_machine_code(CLANG "--cuda-gpu-arch=sm_35 -O2");
+    hold_to_its_machine_code(CLANG "--cuda-gpu-arch=sm_70 -O0 -g");
+}
+
+static char *printed(const char *text, size_t size)
+{
+    ptx_module *m = ptx_parse("k.ptx", text, size);
+    char *copy = strdup(test_text(m));
+    ptx_module_free(m);
+    return copy;
+}
+
+TEST(a_byte_order_mark_crlf_tabs_and_a_nul_change_nothing)
+{
+    static const char plain[] =
+        ".version 6.0\n.target sm_30\n.address_size 64\n.entry k() {\n ret;\n}\n";
+    static const char typed[] = "\xEF\xBB\xBF.version\t6.0\r\n.target sm_30\r\n.address_size "
+                                "64\r\n.entry\tk() {\r\n\tret ;\r\n}\r\n";
+    char *a = printed(plain, sizeof plain - 1), *b = printed(typed, sizeof typed);
+    assert_string_equal(a, b);
+    free(a);
+    free(b);
+}
+
+TEST(an_error_has_file_line_column_and_caret)
+{
+    static const char text[] = ".version 7.0\n.target sm_80\n.entry k() {\n  mov.u32 %r1, 0;\n}\n";
+    ptx_module *m = ptx_parse("k.ptx", text, sizeof text);
+    assert_contains(ptx_error(m), "k.ptx:4:11: ");
+    assert_contains(ptx_error(m), "  mov.u32 %r1, 0;\n          ^");
+    ptx_module_free(m);
+}
+
+TEST(each_of_our_kernels_reads_back_and_damaged_text_is_refused_or_read_back)
+{
+    test_rng rng = {1};
+    for (size_t i = 0; ptx_catalogue_get(i); i++) {
+        ptx_module *m = ptx_module_new("sm_90a");
+        ptx_catalogue_build(m, ptx_recipe_name(ptx_catalogue_get(i)), NULL, 0);
+        char *text = printed(test_text(m), strlen(test_text(m)));
+        const size_t size = strlen(text);
+        for (size_t round = 0; round <= 400000 / size; round++) {
+            ptx_module *read = ptx_parse("k.ptx", text, size);
+            require(round || !ptx_error(read));
+            if (ptx_check(read)) {
+                char *again = printed(ptx_text(read), strlen(ptx_text(read)));
+                assert_string_equal(again, ptx_text(read));
+                free(again);
+            } else {
+                assert_contains(ptx_error(read), "k.ptx:");
+                memcpy(text, test_text(m),
+                       size < strlen(test_text(m)) ? size : strlen(test_text(m)));
+            }
+            ptx_module_free(read);
+            text[test_random_below(&rng, size)] = text[test_random_below(&rng, size)];
+        }
+        free(text);
+        ptx_module_free(m);
+    }
+}

@@ -1,0 +1,128 @@
+/* NVRTC, the cache of JIT results, and our declarations against NVIDIA's headers. */
+#include <ptxgen/nvrtc.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cuda/cache.h"
+#include "tests/support/kernels.h"
+
+static const char squares[] = "extern \"C\" __global__ void k(unsigned *out) { out[threadIdx.x] = "
+                              "threadIdx.x * threadIdx.x + EXTRA; }";
+
+TEST(cuda_c_runs_on_the_device_and_a_refusal_has_the_log)
+{
+    static uint32_t words[TEST_WORDS];
+    const char *target = ptx_device_get_info(test_device())->target;
+    char *text;
+    if (ptx_nvrtc_compile(squares, "k.cu", target, (const char *const[]){"-DEXTRA=5"}, 1, &text) ==
+        PTX_ERR_UNAVAILABLE)
+        test_skip("it needs NVRTC");
+    const ptx_launch launch = test_launch(1, 32);
+    assert_ok(test_try_text(test_device(), text, &launch, words));
+    assert_int_equal(words[7], 54);
+    ptx_nvrtc_free(text);
+    assert_fails(ptx_nvrtc_compile(squares, "k.cu", target, NULL, 0, &text), PTX_ERR_COMPILE,
+                 "k.cu(1): error: identifier \"EXTRA\"");
+    assert_null(text);
+}
+
+static bool has(const jit_key *key)
+{
+    const char *log = NULL;
+    char *image = ptx_cache_find(key, &log);
+    if (!image)
+        return false;
+    assert_memory_equal(image, "im\0age", 6);
+    assert_string_equal(log, "log");
+    free(image);
+    return true;
+}
+
+TEST(an_entry_serves_its_own_key_until_it_is_damaged)
+{
+    const jit_key key = {test_path("new/folder"), "card", "text"};
+    require(!has(&key));
+    ptx_cache_keep(&key, "im\0age", 6, "log");
+    require(has(&key) && !has(&(jit_key){key.folder, "other card", "text"}) &&
+            !has(&(jit_key){key.folder, "card", "other text"}));
+    require(!has(&(jit_key){key.folder, "car", "dtext"})); /* it has the same file name */
+    const char *const harms[] = {"printf X | dd conv=notrunc of=$f", "truncate -s -1 $f", ": >$f"};
+    for (size_t i = 0; i < COUNT_OF(harms); i++) {
+        assert_shell(0, "", "f=$(echo %s/*.jit) && %s", key.folder, harms[i]);
+        require(!has(&key));
+        ptx_cache_keep(&key, "im\0age", 6, "log");
+        require(has(&key));
+    }
+    const jit_key nowhere = {test_write_file("a file", "", 0), "card", "text"};
+    ptx_cache_keep(&nowhere, "im\0age", 6, "log");
+    require(!has(&nowhere));
+}
+
+TEST(processes_share_the_cache_and_mend_it)
+{
+    test_require_gpu();
+    assert_shell(0, "3",
+                 "cd %s && export PTXGEN_CACHE_DIR=jit && head -c 16 /dev/zero >z && "
+                 "add() { ptxdump run vector_add --device cuda:0 -- out:$1:16 in:z in:z u32:4 && "
+                 "echo ran; } && "
+                 "{ add a & add b; wait; truncate -s 99 jit/*.jit; add c; } | wc -l && test $(cat "
+                 "jit/* | wc -c) -gt 99 && test $(ls jit | wc -l) = 1",
+                 test_dir());
+}
+
+/* Compiles `text` with the toolkit's headers, or skips if `header` is not among them. */
+static void hold_against(const char *header, const char *text)
+{
+#define COMPILE                                                                                    \
+    "cc -std=c11 -Werror -fsyntax-only -I. -I${CUDA_HOME:-/usr/local/cuda}/include -include %s "
+    test_result probe = test_shell(COMPILE "-xc /dev/null", header);
+    test_result_free(&probe);
+    if (probe.status)
+        test_skip("it needs NVIDIA's headers");
+    assert_shell(0, "", COMPILE "%s", header, test_write_file("held.c", text, strlen(text)));
+}
+
+#define SAME_CALL "#define SAME(result, name, parameters) result (*our_##name) parameters = name;\n"
+
+TEST(the_drivers_constants_and_calls_are_those_of_cuda_h)
+{
+    hold_against("cudaTypedefs.h",
+                 "#include \"runtime/cuda/driver_table.h\"\n"
+                 "#define EQUAL(name, value) _Static_assert(name == value, "
+                 "#name);\nPTX_CUDA_CONSTANTS(EQUAL)\n"
+                 "#define SAME(name, version, parameters) CUresult (*our_##name) parameters = "
+                 "(PFN_##name##_v##version)0;\nPTX_CUDA_CALLS(SAME)\n");
+}
+
+TEST(the_drivers_structs_lie_as_in_cuda_h)
+{
+    static const char text[] =
+        "#include <stdio.h>\n#include <stddef.h>\n#define AT(type, field) printf(\"%zu %zu\\n\", "
+        "sizeof(type), offsetof(type, field));\n"
+        "int main(void) { AT(CUtensorMap, opaque) AT(CUlaunchAttribute, value.clusterDim.z) "
+        "AT(CUlaunchConfig, hStream) AT(CUlaunchConfig, numAttrs)\n"
+        "AT(CUDA_KERNEL_NODE_PARAMS, extra) AT(CUDA_MEMCPY3D, srcDevice) AT(CUDA_MEMCPY3D, "
+        "dstDevice) AT(CUDA_MEMCPY3D, WidthInBytes) }\n";
+    hold_against("cuda.h", text);
+    assert_shell(0, "",
+                 "d=%s; for h in cuda.h runtime/cuda/driver_types.h; do cc -I. "
+                 "-I${CUDA_HOME:-/usr/local/cuda}/include -include $h $d/held.c -o $d/held && "
+                 "$d/held >$d/${h##*/} || exit 9; done; cmp $d/cuda.h $d/driver_types.h",
+                 test_dir());
+}
+
+TEST(nvrtcs_calls_are_those_of_nvrtc_h)
+{
+    hold_against("nvrtc.h",
+                 "#include \"runtime/cuda/nvrtc_calls.h\"\n" SAME_CALL "NVRTC_CALLS(SAME)\n");
+}
+
+TEST(nccls_calls_are_those_of_nccl_h)
+{
+    hold_against(
+        "nccl.h",
+        "#include \"runtime/wire/nccl_calls.h\"\n" SAME_CALL "NCCL_CALLS(SAME)\n"
+        "_Static_assert(+NCCL_IN_PROGRESS == ncclInProgress && +NCCL_UINT8 == ncclUint8 && "
+        "offsetof(nccl_config, blocking) == offsetof(ncclConfig_t, blocking), \"\");\n");
+}

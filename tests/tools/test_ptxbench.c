@@ -1,0 +1,14 @@
+/* Each verb of ptxbench passes its own check of the result, and reports its main figure. */
+#include "tests/support/support.h"
+
+TEST(each_verb_reports_json)
+{
+    const char *const verbs[][2] = {{"sim", "decode\""}, {"prompt --runs 1", "prompt\""},
+                                    {"emit", "emit\""},  {"adam", "adam"},
+                                    {"wire", "wire"},    {"gemm --type bf16 --layout nt", "gemm"}};
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        assert_shell(
+            0, "\"unit\": ", "ptxbench %s --device sim --json >%s && grep '^{\"name\": \"%s' %s",
+            verbs[i][0], test_path("out"), verbs[i][1], test_path("out"));
+    assert_shell(2, "--help", "ptxbench quickly");
+}

@@ -1,0 +1,93 @@
+/* ptxdump as its users run it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/kernels.h"
+
+#define RUN "ptxdump run --device ${PTXGEN_TEST_DEVICE:-sim} "
+
+static const char *write_text(const char *name, const char *text)
+{
+    return test_write_file(name, text, strlen(text));
+}
+
+static const char *divergent_file(void)
+{
+    return write_text(
+        "k.ptx", test_wrap("", "setp.eq.u32 %p1, %r0, 0; @%p1 bra END; bar.sync 0; END: ret;"));
+}
+
+TEST(kernels_are_listed_described_and_printed_without_colour)
+{
+    assert_shell(0, "transformer_block_megakernel", "ptxdump list");
+    assert_shell(0, "hidden=3584", "ptxdump transformer_block_megakernel --help");
+    assert_shell(0, ".target sm_86", "ptxdump vector_add --target sm_86 | ptxdump fmt -");
+    assert_shell(1, "", "ptxdump vector_add | grep \"$(printf '\\033')\"");
+    assert_shell(2, "width", "ptxdump vector_add width=3");
+    assert_shell(1, "absent.ptx", "ptxdump check absent.ptx");
+}
+
+TEST(check_exits_with_1_for_a_finding)
+{
+    assert_shell(0, "findings: 0", "ptxdump check gemm");
+    assert_shell(1, "error: in k: bar.sync needs the whole block", "ptxdump check %s",
+                 divergent_file());
+}
+
+TEST(cfg_marks_barriers_and_divergent_branches)
+{
+    assert_shell(0, "f0_0 -> f0_2 [color=red", "ptxdump cfg %s", divergent_file());
+    assert_shell(0, "bar.sync 0;\\l\", style=filled", "ptxdump cfg %s", divergent_file());
+}
+
+TEST(stats_has_the_mix_and_with_ptxas_the_occupancy)
+{
+    assert_shell(0, "shared memory: 1024 bytes static", "ptxdump stats %s", divergent_file());
+    assert_shell(0, "setp", "tool=$(command -v ptxdump) && PATH=/absent $tool stats vector_add");
+    test_require_program("ptxas");
+    assert_shell(0, "spills: 0 bytes\n  occupancy: 100%, with 8 blocks of 256",
+                 "ptxdump stats vector_add");
+}
+
+TEST(run_reads_and_writes_npy)
+{
+    static const char head[] =
+        "\x93NUMPY\1\0\x36\0{'descr':'<f4','fortran_order':False,'shape':(2,2)}  \n";
+    char file[64 + 16];
+    memcpy(file, head, 64);
+    memcpy(file + 64, (float[]){1, 2, 3, 4}, 16);
+    const char *a = test_write_file("a.npy", file, sizeof file), *c = test_path("c.npy");
+    assert_shell(0, "", RUN "vector_add -- 'out:%s:f32[2,2]' in:%s in:%s u32:4", c, a, a);
+    assert_shell(0, "", RUN "vector_add -- inout:%s in:%s in:%s u32:3", c, c, a);
+    size_t bytes;
+    char *sums = test_read_file(c, &bytes);
+    assert_int_equal(bytes, 128 + 16);
+    assert_contains(sums + 10, "{'descr': '<f4', 'fortran_order': False, 'shape': (2,2,)}");
+    assert_memory_equal(sums + 128, ((float[]){3, 6, 9, 8}), 16);
+    free(sums);
+
+    assert_shell(2, "parameter 4, n", RUN "vector_add -- in:%s in:%s in:%s", a, a, a);
+    test_write_file("a.npy", file, sizeof file - 1);
+    assert_shell(1, "15 bytes of data", RUN "vector_add -- in:%s in:%s in:%s u32:4", a, a, a);
+    *strchr(file + 10, '<') = '>';
+    test_write_file("a.npy", file, sizeof file);
+    assert_shell(1, "little-endian", RUN "vector_add -- in:%s in:%s in:%s u32:4", a, a, a);
+}
+
+TEST(run_makes_a_tensor_map)
+{
+    test_require_sm(90);
+    const char *kernel = write_text(
+        "store.ptx",
+        ".version 8.0\n.target sm_90a\n.address_size 64\n.entry k(.param .u64 map) .reqntid 1 {\n"
+        ".reg .b64 %map; .shared .align 128 .b32 box[4]; ld.param.u64 %map, [map];\n"
+        "st.shared.v4.u32 [box], {1, 2, 3, 4}; fence.proxy.async;\n"
+        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map, {4, 1}], [box];\n"
+        "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; }");
+    assert_shell(0, "", RUN "%s -- 'tmap:u32[2,8]:[1,4]:0:out:%s:64'", kernel, test_path("out"));
+    uint32_t *words = (uint32_t *)(void *)test_read_file(test_path("out"), NULL);
+    assert_memory_equal(words, ((uint32_t[16]){[12] = 1, 2, 3, 4}), 64);
+    free(words);
+    assert_shell(2, "maps 64 bytes", RUN "%s -- 'tmap:u32[2,8]:[1,4]:0:out:%s:32'", kernel,
+                 test_path("out"));
+}

@@ -1,0 +1,18 @@
+/* NumPy's .npy files. */
+#ifndef PTXGEN_TOOLS_PTXDUMP_NPY_H
+#define PTXGEN_TOOLS_PTXDUMP_NPY_H
+
+#include <ptxgen/module.h>
+
+#include "tools/common/memory.h"
+
+bool npy_is_named(const char *path);
+
+/* Checks a file's bytes, which a NUL follows, and says where its elements start. Returns an exit
+ * code. */
+int npy_find_data(const char *path, const char *bytes, size_t size, size_t *start);
+
+/* Appends the header of an array. False if NumPy has no such type. */
+bool npy_write_header(byte_buffer *header, ptx_type type, const uint64_t *shape, size_t rank);
+
+#endif
