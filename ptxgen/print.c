@@ -45,9 +45,9 @@ static void put_integer(ptx_buffer *out, uint64_t value)
     }
 }
 
-static void put_offset(ptx_buffer *out, uint64_t offset)
+static void put_offset(ptx_buffer *out, uint64_t offset, bool even_zero)
 {
-    if (!offset)
+    if (!offset && !even_zero)
         return;
     ptx_put_char(out, '+');
     ptx_put_signed(out, (int64_t)offset);
@@ -67,11 +67,11 @@ static void put_scalar(ptx_buffer *out, const ptx_ir_operand *operand)
     case PTX_IR_REG:
     case PTX_IR_SYMBOL:
         ptx_put(out, operand->kind == PTX_IR_REG ? operand->reg->name : operand->symbol->name);
-        put_offset(out, operand->value);
+        put_offset(out, operand->value, operand->adds_zero);
         break;
     case PTX_IR_SREG:
         ptx_put(out, operand->sreg->name);
-        put_offset(out, operand->value);
+        put_offset(out, operand->value, operand->adds_zero);
         break;
     case PTX_IR_INT:
         put_integer(out, operand->value);
@@ -176,7 +176,7 @@ static void put_relocation(ptx_buffer *out, const ptx_ir_relocation *relocation)
     ptx_put(out, relocation->generic ? "generic(" : "");
     ptx_put(out, relocation->target->name);
     ptx_put(out, relocation->generic ? ")" : "");
-    put_offset(out, (uint64_t)relocation->addend);
+    put_offset(out, (uint64_t)relocation->addend, false);
     ptx_put(out, is_masked ? ")" : "");
 }
 

@@ -164,6 +164,7 @@ typedef enum ptx_ir_operand_kind {
 typedef struct ptx_ir_operand {
     uint8_t kind;   /* a ptx_ir_operand_kind */
     bool negated;   /* !p */
+    bool adds_zero; /* "+0" was written, which ptxas compiles in a debug build */
     uint32_t count; /* of items */
     union {
         const ptx_ir_reg *reg;

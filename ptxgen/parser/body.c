@@ -69,7 +69,9 @@ static ptx_ir_operand read_scalar(parser *p, bool may_be_label)
     if (operand.kind == PTX_IR_NONE && (!may_be_label || negated))
         ptx_parse_fail(p, name.text.at, "'%.*s' is not declared", SHOWN(name.text));
     operand.negated = negated;
+    const bool has_offset = next_is(p, "+") || next_is(p, "-");
     operand.value = ptx_parse_offset(p);
+    operand.adds_zero = has_offset && !operand.value;
     return operand;
 }
 
