@@ -2,10 +2,16 @@
  *
  *     ptx_dag *dag = ptx_dag_new();
  *     ptx_dim n = ptx_dim_variable(dag, "n", 1 << 20);
- *     ptx_value a = ptx_dag_leaf(dag, "a", device, n, 4), twice = ptx_dag_value(dag, "twice", n,
- * 4); ptx_dag_kernel(dag, vector_add, &launch); ptx_dag_grid(dag, 0, ptx_dim_op(dag,
- * PTX_DIM_CEIL_DIV, n, ptx_dim_constant(dag, 256))); ptx_dag_writes(dag, twice); ptx_dag_reads(dag,
- * a); ptx_dag_reads(dag, a); ptx_dag_passes(dag, n); ptx_dag_want(dag, twice);
+ *     ptx_dim blocks = ptx_dim_op(dag, PTX_DIM_CEIL_DIV, n, ptx_dim_constant(dag, 256));
+ *     ptx_value a = ptx_dag_leaf(dag, "a", device, n, 4);
+ *     ptx_value twice = ptx_dag_value(dag, "twice", n, 4);
+ *     ptx_dag_kernel(dag, vector_add, &launch);
+ *     ptx_dag_grid(dag, 0, blocks);
+ *     ptx_dag_writes(dag, twice);
+ *     ptx_dag_reads(dag, a);
+ *     ptx_dag_reads(dag, a);
+ *     ptx_dag_passes(dag, n);
+ *     ptx_dag_want(dag, twice);
  *
  * A pool is a device, or PTX_HOST. Nodes can be added in any order. Errors stick: a bad call
  * returns 0, later calls do nothing, and planning reports the first error. A NULL graph counts as

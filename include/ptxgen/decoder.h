@@ -1,4 +1,4 @@
-/* Runs a transformer, one launch for each token.
+/* Runs a transformer: one launch for each new token, and a prompt in batches.
  *
  *     ptx_model *model;
  *     ptx_sequence *sequence;

@@ -27,10 +27,11 @@ bool ptx_index_edges(ptx_module *m, digraph *g, uint32_t vertex_count);
 bool ptx_reverse_edges(ptx_module *m, const digraph *g, digraph *reversed);
 void ptx_free_digraph(ptx_module *m, digraph *g);
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `at` is a declarator */
 #define EACH_TARGET(at, g, vertex)                                                                 \
     for (const uint32_t *at = (g)->targets + (g)->starts[vertex];                                  \
          at < (g)->targets + (g)->starts[(vertex) + 1]; at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A vertex's place in a dominator tree. Those under it, itself included, are numbered from `first`.
  * It is out of the root's reach if `count` is 0. */

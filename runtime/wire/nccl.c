@@ -107,11 +107,18 @@ static ptx_status nccl_poll(ptx_wire *wire)
     return status_of("NCCL", state_of(wire->link));
 }
 
+/* NCCL's thread mostly takes less than this, and even a yield would show beside it. */
+static void rest_after_a_spin(const wire_deadline *deadline)
+{
+    if (ptx_deadline_elapsed(deadline) > 300e-6)
+        ptx_deadline_rest(deadline);
+}
+
 /* Until the last call has done its part, which for a group is to put its kernels on the stream. */
 static ptx_status await_call(ptx_wire *wire, const char *what, const ptx_wire_group *group)
 {
     const wire_deadline deadline = ptx_deadline_after(wire->options.timeout_s);
-    for (;; ptx_deadline_rest(&deadline)) {
+    for (;; rest_after_a_spin(&deadline)) {
         const bool late = ptx_deadline_passed(&deadline);
         const ncclResult_t state = state_of(wire->link);
         PTX_TRY(ptx_wire_alive(wire));

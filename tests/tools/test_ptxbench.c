@@ -3,9 +3,12 @@
 
 TEST(each_verb_reports_json)
 {
-    const char *const verbs[][2] = {{"sim", "decode\""},  {"prompt --runs 1", "prompt\""},
-                                    {"emit", "emit\""},   {"adam", "adam"},
-                                    {"wire", "exchange"}, {"gemm --type bf16 --layout nt", "gemm"}};
+    const char *const verbs[][2] = {{"sim", "decode\""},
+                                    {"prompt --runs 1", "prompt\""},
+                                    {"emit --rounds 50", "emit\""},
+                                    {"adam", "adam"},
+                                    {"wire", "exchange"},
+                                    {"gemm --type bf16 --layout nt", "gemm"}};
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         assert_shell(
             0, "\"unit\": ", "ptxbench %s --device sim --json >%s && grep '^{\"name\": \"%s' %s",

@@ -54,7 +54,7 @@ TEST(run_reads_and_writes_npy)
     static const char head[] =
         "\x93NUMPY\1\0\x36\0{'descr':'<f4','fortran_order':False,'shape':(2,2)}  \n";
     char file[64 + 16];
-    memcpy(file, head, 64);
+    memcpy(file, head, sizeof head);
     memcpy(file + 64, (float[]){1, 2, 3, 4}, 16);
     const char *a = test_write_file("a.npy", file, sizeof file), *c = test_path("c.npy");
     assert_shell(0, "", RUN "vector_add -- 'out:%s:f32[2,2]' in:%s in:%s u32:4", c, a, a);

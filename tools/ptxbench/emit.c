@@ -10,7 +10,7 @@
 
 #include "tools/ptxbench/bench.h"
 
-enum { THREADS = 256, SAMPLES = 7, SMALL_ROUNDS = 2000 };
+enum { THREADS = 256, SAMPLES = 7 };
 
 /* ---- A block's sum, twice ---- */
 
@@ -178,13 +178,13 @@ static int measure_stages(unsigned rounds, double seconds[STAGES], double bytes[
     return code;
 }
 
-static int time_growth(const bench_context *bench)
+static int time_growth(const bench_context *bench, unsigned rounds)
 {
     static const char *const names[STAGES] = {"build", "parse", "check"};
     double ratios[STAGES][SAMPLES], seconds[2][STAGES], bytes[2][STAGES];
     for (int i = 0; i < SAMPLES; i++) {
-        CLI_PASS(measure_stages(SMALL_ROUNDS, seconds[0], bytes[0]));
-        CLI_PASS(measure_stages(10 * SMALL_ROUNDS, seconds[1], bytes[1]));
+        CLI_PASS(measure_stages(rounds, seconds[0], bytes[0]));
+        CLI_PASS(measure_stages(10 * rounds, seconds[1], bytes[1]));
         for (int stage = 0; stage < STAGES; stage++)
             ratios[stage][i] = seconds[1][stage] / seconds[0][stage];
     }
@@ -204,17 +204,22 @@ static int time_growth(const bench_context *bench)
 int bench_emit(int argc, char **argv)
 {
     bench_context bench;
+    uint64_t rounds = 2000;
+    const cli_option options[] = {
+        {"--rounds", "N", "of the shorter kernel, each with a branch and a barrier (default 2000)",
+         .count = &rounds, .least = 1, .most = 100000},
+        {0}};
     const cli_command command = {
         "ptxbench emit", "[options]",
         "Times building and printing a kernel, beside NVRTC on its twin in CUDA C; and how "
         "building,\nparsing and checking grow with the number of instructions.",
-        .options = NULL};
+        .options = options};
     int code = bench_parse(&bench, &command, argc, argv, NULL);
     if (code != CLI_GO_ON)
         return code;
     code = bench_open(&bench);
     code = code == CLI_OK ? time_twins(&bench) : code;
-    code = code == CLI_OK ? time_growth(&bench) : code;
+    code = code == CLI_OK ? time_growth(&bench, (unsigned)rounds) : code;
     bench_close(&bench);
     return code;
 }

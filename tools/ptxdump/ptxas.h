@@ -12,7 +12,7 @@ typedef struct kernel_usage {
     uint32_t registers, spilled_bytes;
 } kernel_usage;
 
-/* Reads such a log, or the driver's. False if it does not name the kernel. */
+/* Reads such a log, which may be NULL. False if it does not name the kernel. */
 bool ptxas_usage(const char *log, const char *kernel, kernel_usage *usage);
 
 #endif

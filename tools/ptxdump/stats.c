@@ -76,7 +76,29 @@ static void print_occupancy(const source *s, uint64_t threads, uint32_t register
            100 * blocks * warps / most_warps, blocks, threads, s->ir->target);
 }
 
-static void print_function(const source *s, const ptx_ir_function *fn, const char *log)
+/* What tells of registers: ptxas's log, or else the program on a GPU. Both may be NULL. */
+typedef struct compiled {
+    char *log;
+    ptx_program *program;
+} compiled;
+
+/* The driver does not tell spills from other local memory. */
+static bool print_usage(const compiled *c, const char *kernel, uint32_t *registers)
+{
+    kernel_usage usage;
+    ptx_entry *entry;
+    if (c->program && ptx_program_entry(c->program, kernel, &entry) == PTX_OK)
+        usage = (kernel_usage){ptx_entry_get_info(entry)->registers,
+                               ptx_entry_get_info(entry)->local_bytes};
+    else if (!ptxas_usage(c->log, kernel, &usage))
+        return false;
+    printf("  registers: %u\n  spills: %s%u bytes\n", usage.registers,
+           c->program && usage.spilled_bytes ? "at most " : "", usage.spilled_bytes);
+    *registers = usage.registers;
+    return true;
+}
+
+static void print_function(const source *s, const ptx_ir_function *fn, const compiled *c)
 {
     ptx_shape shape;
     ptx_shape_init(&shape);
@@ -94,28 +116,11 @@ static void print_function(const source *s, const ptx_ir_function *fn, const cha
     if (has_shape)
         printf(", %u dynamic", shape.shared_bytes);
     putchar('\n');
-    kernel_usage usage;
-    if (fn->is_kernel && ptxas_usage(log, fn->name, &usage)) {
-        printf("  registers: %u\n  spills: %u bytes\n", usage.registers, usage.spilled_bytes);
-        print_occupancy(s, threads ? lesser(threads, UINT32_MAX) : USUAL_THREADS, usage.registers,
+    uint32_t registers;
+    if (fn->is_kernel && print_usage(c, fn->name, &registers))
+        print_occupancy(s, threads ? lesser(threads, UINT32_MAX) : USUAL_THREADS, registers,
                         shared_bytes + shape.shared_bytes);
-    }
     print_mix(fn);
-}
-
-static char *driver_log(const char *text)
-{
-    ptx_device_options options;
-    ptx_device *device = NULL;
-    ptx_program *program = NULL;
-    ptx_device_options_init(&options);
-    options.cache_dir = "";
-    const bool is_loaded = ptx_device_open("cuda:0", &options, &device) == PTX_OK &&
-                           ptx_program_load(device, text, &program) == PTX_OK;
-    char *log = is_loaded && *ptx_program_log(program) ? strdup(ptx_program_log(program)) : NULL;
-    ptx_program_free(program);
-    ptx_device_close(device);
-    return log;
 }
 
 static int print_stats(source *s)
@@ -123,15 +128,18 @@ static int print_stats(source *s)
     const char *text = ptx_text(s->module);
     if (!text)
         return cli_fail("%s", ptx_error(s->module));
-    char *log = ptxas_log(text, s->ir->target);
-    log = log ? log : driver_log(text);
-    if (!log)
+    compiled c = {ptxas_log(text, s->ir->target), NULL};
+    ptx_device *device = NULL;
+    if (!c.log && (ptx_device_open("cuda:0", NULL, &device) != PTX_OK ||
+                   ptx_program_load(device, text, &c.program) != PTX_OK))
         cli_note("registers, spills and occupancy need ptxas on the PATH, or a GPU");
     printf("PTX %u.%u for %s\n", s->ir->version / 10, s->ir->version % 10, s->ir->target);
     for (uint32_t i = 0; i < s->ir->function_count; i++)
         if (s->ir->functions[i]->is_defined)
-            print_function(s, s->ir->functions[i], log);
-    free(log);
+            print_function(s, s->ir->functions[i], &c);
+    free(c.log);
+    ptx_program_free(c.program);
+    ptx_device_close(device);
     return CLI_OK;
 }
 
