@@ -121,7 +121,9 @@ def main() -> int:
         expected.astype("<f4").tofile(args.write)
         return 0
     found = np.fromfile(args.compare, "<f4").reshape(expected.shape)
-    worst: float = np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1))
+    worst: float = np.max(
+        np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    )
     print(f"worst relative error of a token's logits: {worst:.2e}")
     return 0 if worst <= args.tolerance else 1
 
