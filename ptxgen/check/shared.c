@@ -2,7 +2,8 @@
 #include "flow.h"
 
 typedef struct tally {
-    bool *has_function, *has_variable;
+    ptx_module *m;
+    ptx_map seen; /* the module's own symbols */
     const ptx_ir_function **pending;
     uint32_t pending_count;
     uint64_t bytes;
@@ -14,33 +15,28 @@ static void add_variable(tally *t, const ptx_ir_symbol *v)
         t->bytes = (t->bytes + v->align - 1) / v->align * v->align + v->size;
 }
 
-static void add_function(tally *t, const ptx_ir_function *fn)
+static void add_symbol(tally *t, const ptx_ir_symbol *symbol)
 {
-    if (!t->has_function[fn->symbol->index])
-        t->pending[t->pending_count++] = fn;
-    t->has_function[fn->symbol->index] = true;
+    const ptx_span name = ptx_span_of(symbol->name);
+    if (symbol->owner || ptx_map_get(&t->seen, name) || !ptx_map_put(t->m, &t->seen, name, t))
+        return;
+    if (symbol->kind == PTX_IR_FUNCTION)
+        ptx_list_add(t->m, (void *)&t->pending, &t->pending_count, symbol->function);
+    else if (symbol->kind == PTX_IR_VARIABLE)
+        add_variable(t, symbol);
 }
 
 static void add_operand(tally *t, const ptx_ir_operand *operand)
 {
     operand = operand->kind == PTX_IR_ADDRESS && operand->count ? operand->items : operand;
-    const ptx_ir_symbol *symbol = operand->kind == PTX_IR_SYMBOL ? operand->symbol : NULL;
-    if (symbol && symbol->kind == PTX_IR_FUNCTION)
-        add_function(t, symbol->function);
-    if (!symbol || symbol->kind != PTX_IR_VARIABLE || symbol->owner ||
-        t->has_variable[symbol->index])
-        return;
-    t->has_variable[symbol->index] = true;
-    add_variable(t, symbol);
+    if (operand->kind == PTX_IR_SYMBOL)
+        add_symbol(t, operand->symbol);
 }
 
 uint64_t ptx_shared_size_of(ptx_module *m, const ptx_ir_function *function)
 {
-    tally t = {.pending = ptx_heap_resize(m, NULL, (size_t)m->ir.function_count + 1,
-                                          sizeof(const ptx_ir_function *))};
-    if (t.pending && NEW_ARRAY(m, t.has_function, m->ir.function_count) &&
-        NEW_ARRAY(m, t.has_variable, m->ir.variable_count))
-        add_function(&t, function);
+    tally t = {.m = m};
+    add_symbol(&t, function->symbol);
     while (t.pending_count) {
         const ptx_ir_function *fn = t.pending[--t.pending_count];
         for (uint32_t i = 0; i < fn->variable_count; i++)
@@ -50,8 +46,7 @@ uint64_t ptx_shared_size_of(ptx_module *m, const ptx_ir_function *function)
                 add_operand(&t, &fn->stmts[i]->operands[j]);
     }
     ptx_heap_free(m, (void *)t.pending);
-    ptx_heap_free(m, t.has_function);
-    ptx_heap_free(m, t.has_variable);
+    ptx_map_clear(m, &t.seen);
     return t.bytes;
 }
 

@@ -105,6 +105,10 @@ TEST(what_the_target_lacks)
     expect_of(".version 7.0\n.target sm_80\n.entry k(.param .b8 p[5000]) { }", FAULT,
               "5000 bytes of parameters");
     expect_of(".version 7.0\n.target sm_80\n.entry k() .reqntid 64, 32 { }", FAULT, "2048 threads");
+    expect_of(".version 7.0\n.target sm_80\n.shared .b8 used[30000]; .shared .b8 unused[40000];"
+              ".func f() { st.shared.u8 [used], 0; } .entry k() { .shared .b8 own[20000]; call f; "
+              "call f; }",
+              FAULT, "50000 bytes");
     expect("tcgen05.fence::before_thread_sync;", NOTE, "not in the instruction table");
 }
 
