@@ -1,7 +1,7 @@
 # make            both libraries, static and shared, and the tools, in build/
 # make run        checks and times the megakernel on a small generated model;
 #                 with MODEL=file.gguf and perhaps PROMPT=text, generates text
-# make test       the test suites, on the simulator
+# make test       the test suites, on the simulator; SKIP="test_gemm ..." leaves some out
 # make test-gpu   the same suites, on the first GPU
 # make fuzz       libFuzzer targets for the PTX and GGUF readers, in build/fuzz; needs clang
 # make install    under PREFIX, and DESTDIR
@@ -27,7 +27,7 @@ GEN_OBJECTS := $(call objects,$(call sources,ptxgen kernels_spec,*.c))
 RT_OBJECTS := $(call objects,$(call sources,runtime,*.c))
 TOOLS := $(patsubst tools/%/main.c,$(BUILD)/bin/%,$(wildcard tools/*/main.c))
 TOOL_SOURCES := $(call sources,tools,*.c)
-TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests,test_*.c))
+TESTS := $(filter-out $(addprefix %/,$(SKIP)),$(patsubst %.c,$(BUILD)/%,$(call sources,tests,test_*.c)))
 SUPPORT_SOURCES := $(call sources,tests/support tests/reference,*.c)
 
 STATIC_LIBS := $(BUILD)/lib/libptxrt.a $(BUILD)/lib/libptxgen.a

@@ -55,7 +55,8 @@ TEST(the_libraries_export_what_the_headers_declare_and_no_more)
         "nm -D --defined-only $p/lib/*.so | awk 'NF == 3 {print $3}' | sort >exported && "
         "for h in $p/include/ptxgen/*.h; do echo \"#include <$h>\"; done | cc -xc -fsyntax-only "
         "-aux-info declared - && "
-        "grep -v ' static ' declared | grep -o 'ptx_[a-z0-9_]* (' | tr -d ' (' | sort -u | diff - "
+        "grep -v ' static ' declared | grep -o 'ptx_[a-z0-9_]* ([^*]' | cut -d' ' -f1 | sort -u | "
+        "diff - "
         "exported && readelf -d $p/lib/libptxrt.so && ls $p/share/man/man1/ptxdump.1",
         installed());
 }

@@ -235,7 +235,12 @@ static void suffer_a_fault(test_rank *r)
 
 TEST(a_thousand_seeded_faults_hang_nothing)
 {
-    for (uint32_t seed = 0; seed < (test_on_gpu() ? 50 : 1000); seed++)
+#ifdef __SANITIZE_THREAD__
+    const uint32_t seeds = 150; /* each takes ten times as long */
+#else
+    const uint32_t seeds = test_on_gpu() ? 50 : 1000;
+#endif
+    for (uint32_t seed = 0; seed < seeds; seed++)
         test_threads(1 + seed % 5, seed, suffer_a_fault);
 }
 
