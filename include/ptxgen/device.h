@@ -298,7 +298,7 @@ typedef enum ptx_tmap_type {
     PTX_TMAP_TF32_FTZ = 12
 } ptx_tmap_type;
 
-/* A tiled tensor. Dimension 0 is the innermost, and dense. */
+/* A tensor, copied in tiles unless `pixels` is set. Dimension 0 is the innermost, and dense. */
 typedef struct ptx_tmap_desc {
     size_t size;
     ptx_devptr base;     /* aligned to 16 bytes */
@@ -311,7 +311,12 @@ typedef struct ptx_tmap_desc {
     uint32_t swizzle_bytes;    /* 0 (default), 32, 64 or 128; a box's row must fit in it */
     uint32_t l2_bytes;         /* L2 promotion: 0, 64, 128 (default) or 256 */
     uint32_t fill_nan;         /* 1: floats out of bounds read as NaN, not zero */
-    uint32_t reserved;
+    /* For copies in im2col mode, of a tensor of rank 3 to 5: channels, then W, H and D, then
+     * images. One copy moves box[0] channels of 1 to 1024 `pixels`; the rest of `box` is unread. It
+     * walks dimension d + 1 from lower[d] to before dims[d + 1] + upper[d], then on to the next
+     * image. At rank 3, 4 and 5, lower and upper have 16, 8 and 5 bits with their sign. */
+    uint32_t pixels;
+    int32_t lower[3], upper[3];
 } ptx_tmap_desc;
 
 void ptx_tmap_desc_init_sized(ptx_tmap_desc *desc, size_t size);

@@ -134,7 +134,16 @@ static ptx_status tmap_encode(ptx_device *device, const ptx_tmap_desc *desc, ptx
         desc->swizzle_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : desc->swizzle_bytes / 32;
     CUtensorMapL2promotion l2 =
         desc->l2_bytes == 256 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : desc->l2_bytes / 64;
-    PTX_TRY(CU_WITHIN(device, CU_CALL(cuTensorMapEncodeTiled, &encoded, desc->type, desc->rank,
+    if (desc->pixels)
+        PTX_TRY(
+            CU_WITHIN(device, CU_CALL(cuTensorMapEncodeIm2col, &encoded, desc->type, desc->rank,
+                                      ptx_host_pointer(desc->base), desc->dims, desc->strides + 1,
+                                      desc->lower, desc->upper, desc->box[0], desc->pixels,
+                                      desc->element_steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                      l2, desc->fill_nan != 0)));
+    else
+        PTX_TRY(
+            CU_WITHIN(device, CU_CALL(cuTensorMapEncodeTiled, &encoded, desc->type, desc->rank,
                                       ptx_host_pointer(desc->base), desc->dims, desc->strides + 1,
                                       desc->box, desc->element_steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                                       swizzle, l2, desc->fill_nan != 0)));

@@ -129,6 +129,10 @@
         const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *, \
         CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, \
         CUtensorMapFloatOOBfill)) \
+    X(cuTensorMapEncodeIm2col, 12000, (CUtensorMap *, CUtensorMapDataType, uint32_t, void *, \
+        const uint64_t *, const uint64_t *, const int *, const int *, uint32_t, uint32_t, \
+        const uint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, \
+        CUtensorMapFloatOOBfill)) \
     X(cuStreamBeginCapture, 10010, (CUstream, CUstreamCaptureMode)) \
     X(cuStreamEndCapture, 10000, (CUstream, CUgraph *)) \
     X(cuStreamIsCapturing, 10000, (CUstream, CUstreamCaptureStatus *)) \

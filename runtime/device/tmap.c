@@ -23,7 +23,7 @@ static ptx_status check_dimension(const ptx_tmap_desc *desc, uint32_t d)
         return PTX_FAIL(PTX_ERR_INVALID,
                         "strides[%u] is %" PRIu64 "; it must be a multiple of 16, below 2^40", d,
                         desc->strides[d]);
-    if (!desc->box[d] || desc->box[d] > 256)
+    if ((!d || !desc->pixels) && (!desc->box[d] || desc->box[d] > 256))
         return PTX_FAIL(PTX_ERR_INVALID, "box[%u] is %u; it must be from 1 to 256", d,
                         desc->box[d]);
     if (!desc->element_steps[d] || desc->element_steps[d] > 8)
@@ -51,6 +51,29 @@ static ptx_status check_options(const ptx_tmap_desc *desc)
     return PTX_OK;
 }
 
+static ptx_status check_im2col(const ptx_tmap_desc *desc)
+{
+    if (desc->rank < 3)
+        return PTX_FAIL(PTX_ERR_INVALID, "the rank is %u; im2col needs 3 to 5", desc->rank);
+    if (desc->pixels > 1024)
+        return PTX_FAIL(PTX_ERR_INVALID, "pixels is %u; it must be at most 1024", desc->pixels);
+    if (desc->element_steps[desc->rank - 1] != 1)
+        return PTX_FAIL(PTX_ERR_INVALID, "im2col takes every image, so element_steps[%u] must be 1",
+                        desc->rank - 1);
+    const int32_t bound = 1 << (16 / (desc->rank - 2) - 1);
+    for (uint32_t d = 0; d < desc->rank - 2; d++) {
+        const int32_t lower = desc->lower[d], upper = desc->upper[d];
+        if (lower < -bound || lower >= bound || upper < -bound || upper >= bound)
+            return PTX_FAIL(PTX_ERR_INVALID,
+                            "lower[%u] and upper[%u] are %d and %d; each must be from %d to %d", d,
+                            d, lower, upper, -bound, bound - 1);
+        if (lower >= (int64_t)desc->dims[d + 1] + upper)
+            return PTX_FAIL(PTX_ERR_INVALID, "lower[%u] and upper[%u] leave no pixel between them",
+                            d, d);
+    }
+    return PTX_OK;
+}
+
 static ptx_status check_desc(const ptx_tmap_desc *desc)
 {
     if (desc->type >= sizeof element_bytes)
@@ -61,6 +84,8 @@ static ptx_status check_desc(const ptx_tmap_desc *desc)
         return PTX_FAIL(PTX_ERR_INVALID, "the base is NULL, or not aligned to 16 bytes");
     for (uint32_t d = 0; d < desc->rank; d++)
         PTX_TRY(check_dimension(desc, d));
+    if (desc->pixels)
+        PTX_TRY(check_im2col(desc));
     return check_options(desc);
 }
 

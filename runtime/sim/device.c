@@ -128,6 +128,7 @@ static ptx_status tmap_encode(ptx_device *device, const ptx_tmap_desc *desc, ptx
     ptx_sim_tensor_map encoded = {
         .base = desc->base,
         .magic = PTX_SIM_TENSOR_MAP_MAGIC,
+        .pixels = (uint16_t)desc->pixels,
         .rank = (uint8_t)desc->rank,
         .data_type = (uint8_t)desc->type,
         .swizzle = (uint8_t)(desc->swizzle_bytes == 128 ? 3 : desc->swizzle_bytes / 32),
@@ -139,6 +140,10 @@ static ptx_status tmap_encode(ptx_device *device, const ptx_tmap_desc *desc, ptx
         encoded.sizes[d] = desc->dims[d];
         encoded.box[d] = (uint16_t)desc->box[d];
         encoded.element_strides[d] = (uint8_t)desc->element_steps[d];
+    }
+    for (uint32_t d = 0; d + 2 < desc->rank; d++) {
+        encoded.lower[d] = (int16_t)desc->lower[d];
+        encoded.upper[d] = (int16_t)desc->upper[d];
     }
     memcpy(map, &encoded, sizeof *map);
     return PTX_OK;

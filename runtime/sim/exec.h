@@ -104,13 +104,15 @@ typedef struct ptx_sim_tensor_map {
     uint64_t sizes[5];   /* in elements, innermost first */
     uint32_t magic;
     uint16_t box[5];
+    uint16_t pixels; /* of a copy in im2col mode; 0 for tiles */
+    int16_t lower[3], upper[3];
     uint8_t element_strides[5]; /* 1 takes every element */
     uint8_t rank;
     uint8_t data_type; /* CUtensorMapDataType: 0 u8, 1 u16, 2 u32, 3 s32, 4 u64, 5 s64, 6 f16,
                           7 f32, 8 f64, 9 bf16, 10 f32 ftz, 11 tf32, 12 tf32 ftz */
     uint8_t swizzle;   /* 0 none, 1 32 bytes, 2 64 bytes, 3 128 bytes */
     uint8_t fill_nan;  /* what is read outside the tensor: 0 zeros, 1 NaN */
-    uint8_t reserved[25];
+    uint8_t reserved[11];
 } ptx_sim_tensor_map;
 
 _Static_assert(sizeof(ptx_sim_tensor_map) == 128, "a tensor map has 128 bytes");

@@ -91,3 +91,24 @@ TEST(run_makes_a_tensor_map)
     assert_shell(2, "maps 64 bytes", RUN "%s -- 'tmap:u32[2,8]:[1,4]:0:out:%s:32'", kernel,
                  test_path("out"));
 }
+
+TEST(run_makes_an_im2col_map)
+{
+    test_require_sm(90);
+    const char *kernel = write_text(
+        "pixels.ptx",
+        ".version 8.0\n.target sm_90a\n.address_size 64\n.entry k(.param .u64 map) .reqntid 1 {\n"
+        ".reg .b64 %map; .shared .align 128 .b32 box[8]; ld.param.u64 %map, [map];\n"
+        "st.shared.u32 [box], 1; st.shared.u32 [box+16], 2; fence.proxy.async;\n"
+        "cp.async.bulk.tensor.4d.global.shared::cta.im2col_no_offs.bulk_group\n"
+        "[%map, {0, 1, 0, 0}], [box]; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; }");
+    const char *out = test_path("out");
+    assert_shell(0, "", RUN "%s -- 'im2col:u32[1,2,3,4]:[2,4]:0:[0,0]:[0,-1]:[1,1]:out:%s:96'",
+                 kernel, out);
+    uint32_t *words = (uint32_t *)(void *)test_read_file(out, NULL);
+    for (size_t pixel = 0; pixel < 6; pixel++)
+        assert_int_equal(words[4 * pixel], pixel == 1 ? 1 : pixel == 3 ? 2 : 0);
+    free(words);
+    assert_shell(2, "is not like", RUN "%s -- 'im2col:u32[1,2,3,4]:[2,4]:0:[0]:[0]:[1]:out:%s:96'",
+                 kernel, out);
+}

@@ -11,10 +11,7 @@
 #include "tools/common/memory.h"
 #include "tools/common/numbers.h"
 #include "tools/ptxdump/npy.h"
-
-#define MOST_FILE_BYTES ((size_t)1 << 40)
-
-enum { MOST_RANK = 8 };
+#include "tools/ptxdump/shape.h"
 
 typedef struct argument {
     const char *word, *value; /* "u32:7" and "7" */
@@ -91,7 +88,7 @@ static int read_from_file(const argument *a, ptx_device *device)
 {
     char *data;
     size_t bytes, start = 0;
-    CLI_PASS(file_read(a->value, MOST_FILE_BYTES, &data, &bytes));
+    CLI_PASS(file_read(a->value, MOST_ARRAY_BYTES, &data, &bytes));
     int code = npy_is_named(a->value) ? npy_find_data(a->value, data, bytes, &start) : CLI_OK;
     if (code == CLI_OK) {
         buffer_append(&a->buffer->header, data, start);
@@ -107,37 +104,11 @@ static void keep_path(const argument *a, size_t length)
     a->buffer->path = memcpy(memory_zeroed(length + 1, 1), a->value, length);
 }
 
-/* As in f32[4,8], with the innermost size last. */
-typedef struct array_shape {
-    ptx_type type; /* PTX_VOID if none is written */
-    size_t rank;
-    uint64_t sizes[MOST_RANK], bytes;
-} array_shape;
-
-/* Returns what follows it, or NULL if the text starts with no shape. */
-static const char *read_shape(const char *text, array_shape *shape)
-{
-    char word[32];
-    size_t length = strcspn(text, "[");
-    (void)snprintf(word, sizeof word, "%.*s", (int)length, text);
-    *shape = (array_shape){ptx_type_named(word), .bytes = ptx_type_bits(ptx_type_named(word)) / 8};
-    for (text += length; *text == (shape->rank ? ',' : '['); text += length) {
-        uint64_t size;
-        length = strcspn(++text, ",]");
-        (void)snprintf(word, sizeof word, "%.*s", (int)length, text);
-        if (shape->rank == MOST_RANK || !cli_read_count(word, &size) ||
-            (size && shape->bytes > MOST_FILE_BYTES / size))
-            return NULL;
-        shape->sizes[shape->rank++] = size;
-        shape->bytes *= size;
-    }
-    return *text == ']' ? text + 1 : NULL;
-}
-
 static int refuse(const argument *a)
 {
     return cli_bad_usage("'%s' is not like u32:7, f32:0.5, in:FILE, inout:FILE, out:FILE:BYTES, "
-                         "out:FILE:f32[4,8], bytes:FILE or tmap:f16[64,64]:[16,64]:128:in:FILE",
+                         "out:FILE:f32[4,8], bytes:FILE, tmap:f16[64,64]:[16,64]:128:in:FILE or "
+                         "im2col:f16[2,8,8,64]:[16,64]:128:[-1,-1]:[-1,-1]:[1,1]:in:FILE",
                          a->word);
 }
 
@@ -150,7 +121,7 @@ static int make_output(const argument *a, ptx_device *device)
     if (cli_read_count(colon + 1, &shape.bytes)) {
         shape.sizes[0] = shape.bytes;
     } else {
-        const char *rest = read_shape(colon + 1, &shape);
+        const char *rest = shape_read(colon + 1, &shape);
         if (!rest || *rest || ptx_type_bits(shape.type) < 8)
             return refuse(a);
     }
@@ -181,42 +152,13 @@ static int read_buffer(argument *a, const char *text, ptx_device *device)
     return read_from_file(a, device);
 }
 
-/* Returns the text of its buffer, or NULL. */
-static const char *describe_map(const char *text, ptx_tmap_desc *desc, uint64_t *bytes)
-{
-    static const ptx_type types[] = {PTX_U8,  PTX_U16, PTX_U32, PTX_S32, PTX_U64,
-                                     PTX_S64, PTX_F16, PTX_F32, PTX_F64, PTX_BF16};
-    array_shape shape, box;
-    char *rest;
-    text = read_shape(text, &shape);
-    text = text && *text == ':' ? read_shape(text + 1, &box) : NULL;
-    if (!text || *text != ':' || box.rank != shape.rank || shape.rank > 5)
-        return NULL;
-    ptx_tmap_desc_init(desc);
-    for (desc->type = 0; types[desc->type] != shape.type;)
-        if (++desc->type == sizeof types / sizeof *types)
-            return NULL;
-    desc->rank = (uint32_t)shape.rank;
-    desc->swizzle_bytes = (uint32_t)strtoul(text + 1, &rest, 10);
-    *bytes = ptx_type_bits(shape.type) / 8;
-    for (size_t i = 0; i < shape.rank; i++) {
-        desc->strides[i] = *bytes;
-        desc->dims[i] = shape.sizes[shape.rank - 1 - i];
-        desc->box[i] = box.sizes[shape.rank - 1 - i] > UINT32_MAX
-                           ? 0
-                           : (uint32_t)box.sizes[shape.rank - 1 - i];
-        *bytes *= desc->dims[i];
-    }
-    return *rest == ':' ? rest + 1 : NULL;
-}
-
 /* It goes by value, or to a parameter of 8 bytes by pointer. */
-static int read_map(argument *a, ptx_device *device)
+static int read_map(argument *a, bool is_im2col, ptx_device *device)
 {
     ptx_tmap_desc desc;
     ptx_tmap map;
     uint64_t bytes;
-    const char *text = describe_map(a->value, &desc, &bytes);
+    const char *text = shape_read_map(a->value, is_im2col, &desc, &bytes);
     buffer *b = a->buffer;
     CLI_PASS(text ? read_buffer(a, text, device) : refuse(a));
     if (b->bytes < bytes)
@@ -243,8 +185,8 @@ static int read_argument(argument *a, ptx_device *device)
         return read_scalar(a, ptx_type_named(kind));
     if (strcmp(kind, "bytes") == 0)
         return read_from_file(a, NULL);
-    if (strcmp(kind, "tmap") == 0)
-        return read_map(a, device);
+    if (strcmp(kind, "tmap") == 0 || strcmp(kind, "im2col") == 0)
+        return read_map(a, *kind == 'i', device);
     CLI_PASS(read_buffer(a, a->word, device));
     return place(a, &a->buffer->address, sizeof a->buffer->address);
 }

@@ -106,6 +106,8 @@ static const char about[] =
     "  bytes:FILE        a struct, by value\n"
     "  tmap:f16[64,64]:[16,64]:SWIZZLE:BUFFER\n"
     "                    a tensor map with that shape and box, over an in:, inout: or out: buffer\n"
+    "  im2col:f16[2,8,8,64]:[PIXELS,CHANNELS]:SWIZZLE:[-1,-1]:[-1,-1]:[1,1]:BUFFER\n"
+    "                    the same for im2col mode, with its lower corner, upper corner and steps\n"
     "A FILE that ends in .npy is read and written in NumPy's format.\n"
     "A KERNEL brings its launch shape, and a file its .reqntid; the options override them.";
 

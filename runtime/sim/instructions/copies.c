@@ -185,9 +185,10 @@ static void copy_tensor_to(sim_warp *w, const sim_op *op, unsigned lane, uint64_
 static void copy_bulk(sim_warp *w, const sim_op *op)
 {
     const bool is_tensor = sim_length(op, 0) + sim_length(op, 1) > 2;
+    const unsigned mask_place = is_tensor && !ptx_sim_has_offsets(op) ? 3 : 4;
     SIM_EACH_LANE(lane, w->active) {
         const uint32_t ranks =
-            op->form->multicast ? (uint16_t)sim_value(w, op, 4 - is_tensor, lane) : 0;
+            op->form->multicast ? (uint16_t)sim_value(w, op, mask_place, lane) : 0;
         if (!op->form->multicast)
             (is_tensor ? copy_tensor_to : copy_bulk_to)(w, op, lane, 0);
         SIM_EACH_LANE(rank, ranks)

@@ -1,4 +1,4 @@
-/* Tensor maps: the geometry of a tiled copy, and changing a map in place. */
+/* Tensor maps: the geometry of a copy, in tiles or as im2col, and changing a map in place. */
 #include <math.h>
 
 #include "runtime/sim/copy.h"
@@ -25,6 +25,8 @@ static uint32_t count_in(const ptx_sim_tensor_map *map, unsigned dimension)
 
 static uint32_t row_count(const ptx_sim_tensor_map *map)
 {
+    if (map->pixels)
+        return map->pixels;
     uint32_t rows = 1;
     for (unsigned d = 1; d < map->rank; d++)
         rows *= count_in(map, d);
@@ -37,54 +39,121 @@ static uint32_t row_pitch(const ptx_sim_tensor_map *map)
     return map->swizzle ? 16U << map->swizzle : map->box[0] * ptx_type_bits(element_type(map)) / 8;
 }
 
-uint32_t ptx_sim_read_box(sim_warp *w, const sim_op *op, unsigned place, unsigned lane,
-                          uint64_t address, sim_box *box, uint32_t *bytes)
+/* Where im2col's walk along spatial dimension `d` turns back to the lower corner. */
+static int64_t walk_end(const ptx_sim_tensor_map *map, unsigned d)
 {
-    const sim_arg *args = sim_operand(op, place);
-    if (ptx_ir_choice(op->form->ir, "im2col|im2col_no_offs") >= 0)
-        ptx_sim_unsupported(w, "im2col");
-    const ptx_sim_tensor_map *map =
-        (const void *)ptx_sim_locate(w, lane, PTX_GENERIC, sim_address(w, args, lane), MAP_BYTES,
-                                     64, SIM_UNTRACKED)
-            .host;
-    if (map->magic != PTX_SIM_TENSOR_MAP_MAGIC || map->rank + 1U != sim_length(op, place))
-        ptx_sim_fault(w, lane, "this is no tensor map of %u dimensions from ptx_tmap_encode",
-                      sim_length(op, place) - 1);
-    *box = (sim_box){map, .address = (uint32_t)address};
-    const uint32_t element = ptx_type_bits(element_type(map)) / 8;
-    uint64_t first = map->base, last = map->base;
-    bool is_inside = true;
-    for (unsigned d = 0; d < map->rank; d++) {
-        const int64_t start = box->corner[d] = (int32_t)sim_get(w, args + 1 + d, lane),
-                      end = start + map->box[d];
-        const uint64_t stride = d ? map->strides[d - 1] : element;
-        if ((!d && start * element % 16) || (!place && start < 0))
-            ptx_sim_fault(w, lane,
-                          "a box starts on a multiple of 16 bytes, and one that is stored at no "
-                          "negative coordinate");
-        is_inside &= end > 0 && start < (int64_t)map->sizes[d];
-        first += (uint64_t)(start > 0 ? start : 0) * stride;
-        last += (((uint64_t)end < map->sizes[d] ? (uint64_t)end : map->sizes[d]) - 1) * stride;
-    }
-    if (is_inside)
-        ptx_sim_locate(w, lane, PTX_GLOBAL, first, last - first + element, 1,
-                       place ? SIM_UNTRACKED : SIM_WRITE);
-    *bytes = row_count(map) * map->box[0] * element;
-    return row_count(map) * row_pitch(map);
+    return (int64_t)map->sizes[d] + map->upper[d - 1];
+}
+
+/* These two give the index in dimension `d` after `*steps` along it, and leave there the steps
+ * that carry into the next dimension. */
+static int64_t step_through_tile(const sim_box *box, unsigned d, int64_t *steps)
+{
+    const int64_t count = count_in(box->map, d), taken = *steps % count;
+    *steps /= count;
+    return box->corner[d] + taken * step_in(box->map, d);
+}
+
+static int64_t step_through_image(const sim_box *box, unsigned d, int64_t *steps)
+{
+    const ptx_sim_tensor_map *map = box->map;
+    if (d + 1 == map->rank)
+        return box->corner[d] + *steps;
+    const int64_t step = step_in(map, d), lower = map->lower[d - 1],
+                  left = (walk_end(map, d) - box->corner[d] + step - 1) / step,
+                  whole = (walk_end(map, d) - lower + step - 1) / step, past = *steps - left;
+    const int64_t index = past < 0 ? box->corner[d] + *steps * step : lower + past % whole * step;
+    *steps = past < 0 ? 0 : 1 + past / whole;
+    return index + box->offsets[d - 1];
 }
 
 /* NULL if the row lies outside the tensor. */
 static uint8_t *row_in_tensor(const sim_box *box, uint32_t row)
 {
     uint64_t address = box->map->base;
-    for (unsigned d = 1; d < box->map->rank; row /= count_in(box->map, d++)) {
-        const uint64_t index = (uint64_t)(box->corner[d] + (int64_t)(row % count_in(box->map, d) *
-                                                                     step_in(box->map, d)));
+    int64_t steps = row;
+    for (unsigned d = 1; d < box->map->rank; d++) {
+        const uint64_t index = (uint64_t)(box->map->pixels ? step_through_image(box, d, &steps)
+                                                           : step_through_tile(box, d, &steps));
         if (index >= box->map->sizes[d])
             return NULL;
         address += index * box->map->strides[d - 1];
     }
     return (uint8_t *)(uintptr_t)address;
+}
+
+/* Checks the memory under the part of a box that is inside the tensor. The box is `rank`
+ * dimensions of the map's, in the tensor at `base`. */
+static void check_reach(sim_warp *w, unsigned lane, const sim_box *box, unsigned rank,
+                        uint64_t base, bool loads)
+{
+    const ptx_sim_tensor_map *map = box->map;
+    const uint32_t element = ptx_type_bits(element_type(map)) / 8;
+    uint64_t first = base, last = base;
+    for (unsigned d = 0; d < rank; d++) {
+        const int64_t start = box->corner[d], end = start + map->box[d];
+        const uint64_t stride = d ? map->strides[d - 1] : element;
+        if (end <= 0 || start >= (int64_t)map->sizes[d])
+            return;
+        first += (uint64_t)(start > 0 ? start : 0) * stride;
+        last += (((uint64_t)end < map->sizes[d] ? (uint64_t)end : map->sizes[d]) - 1) * stride;
+    }
+    ptx_sim_locate(w, lane, PTX_GLOBAL, first, last - first + element, 1,
+                   loads ? SIM_UNTRACKED : SIM_WRITE);
+}
+
+bool ptx_sim_has_offsets(const sim_op *op)
+{
+    return ptx_ir_choice(op->form->ir, "im2col") >= 0;
+}
+
+static void read_pixels(sim_warp *w, const sim_op *op, unsigned lane, sim_box *box, bool loads)
+{
+    const ptx_sim_tensor_map *map = box->map;
+    for (unsigned d = 1; d + 1 < map->rank; d++) {
+        if (box->corner[d] < map->lower[d - 1] || box->corner[d] >= walk_end(map, d))
+            ptx_sim_fault(w, lane, "im2col's coordinate %u is %d, outside the corners of its map",
+                          d, box->corner[d]);
+        box->offsets[d - 1] = loads ? (uint16_t)sim_get(w, sim_operand(op, 3) + d - 1, lane) : 0;
+        if (box->offsets[d - 1] >> 16 / (map->rank - 2))
+            ptx_sim_fault(w, lane, "im2col's offset %u does not fit the %d bits of this rank",
+                          box->offsets[d - 1], 16 / (map->rank - 2));
+    }
+    for (uint32_t pixel = 0; pixel < map->pixels; pixel++) {
+        const uint8_t *channels = row_in_tensor(box, pixel);
+        if (channels)
+            check_reach(w, lane, box, 1, (uintptr_t)channels, loads);
+    }
+}
+
+uint32_t ptx_sim_read_box(sim_warp *w, const sim_op *op, unsigned place, unsigned lane,
+                          uint64_t address, sim_box *box, uint32_t *bytes)
+{
+    const sim_arg *args = sim_operand(op, place);
+    const bool loads = place, is_im2col = ptx_ir_choice(op->form->ir, "im2col|im2col_no_offs") >= 0;
+    const ptx_sim_tensor_map *map =
+        (const void *)ptx_sim_locate(w, lane, PTX_GENERIC, sim_address(w, args, lane), MAP_BYTES,
+                                     64, SIM_UNTRACKED)
+            .host;
+    if (map->magic != PTX_SIM_TENSOR_MAP_MAGIC || map->rank + 1U != sim_length(op, place) ||
+        is_im2col != (map->pixels != 0))
+        ptx_sim_fault(w, lane, "this is no %s tensor map of %u dimensions from ptx_tmap_encode",
+                      is_im2col ? "im2col" : "tiled", sim_length(op, place) - 1);
+    *box = (sim_box){map, .address = (uint32_t)address};
+    const uint32_t element = ptx_type_bits(element_type(map)) / 8;
+    for (unsigned d = 0; d < map->rank; d++) {
+        const int64_t start = box->corner[d] = (int32_t)sim_get(w, args + 1 + d, lane);
+        if ((!d && start * element % 16) || (!loads && start < 0))
+            ptx_sim_fault(w, lane,
+                          "a box starts on a multiple of 16 bytes, and one that is stored at no "
+                          "negative coordinate");
+    }
+    if (is_im2col)
+        read_pixels(w, op, lane, box, loads);
+    else
+        check_reach(w, lane, box, map->rank, map->base, loads);
+    *bytes = row_count(map) * map->box[0] * element;
+    return row_count(map) * row_pitch(map);
 }
 
 static uint64_t as_loaded(const ptx_sim_tensor_map *map, uint64_t bits)
