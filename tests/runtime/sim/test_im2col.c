@@ -35,7 +35,7 @@ static void corner_of(const convolution *c, int pixel, int corner[4])
 /* Word i of the tensor holds i + 1. */
 static uint32_t input_at(const convolution *c, int pixel, const int tap[3], int channel)
 {
-    int corner[4];
+    int corner[4] = {0};
     corner_of(c, pixel, corner);
     int index = corner[c->spatial];
     if (index >= IMAGES)
@@ -120,7 +120,7 @@ TEST(a_load_gives_what_a_filter_tap_sees)
     for (const convolution *c = convolutions; c < convolutions + COUNT_OF(convolutions); c++) {
         const ptx_tmap_desc desc = describe(test_device(), c);
         for (int round = 0; round < 20; round++) {
-            int corner[4], tap[3];
+            int corner[4] = {0}, tap[3] = {0};
             uint64_t outputs = IMAGES;
             for (uint32_t d = 0; d < c->spatial; d++) {
                 outputs *= (uint64_t)output_size(c, d);
