@@ -118,13 +118,14 @@ typedef struct ptx_body {
 typedef struct ptx_entity {
     ptx_ir_symbol symbol;
     bool is_parsed;
-    bool is_used, is_placed; /* a label */
-    bool has_align;          /* .align was written */
-    bool is_defined;         /* a module variable that has had a declaration without .extern */
-    uint32_t namesakes;      /* labels that were given the same hint */
-    const char *attributes;  /* between the type and the name, as written: ".ptr .global" */
-    const char *text;        /* the whole declaration as written, if the fields cannot tell it */
-    const char *file;        /* built: where it was made */
+    bool is_used, is_placed;  /* a label */
+    bool has_align;           /* .align was written */
+    bool is_defined;          /* a module variable that has had a declaration without .extern */
+    uint32_t namesakes;       /* labels that were given the same hint */
+    const char *attributes;   /* between the type and the name, as written: ".ptr .global" */
+    const char *text;         /* the whole declaration as written, if the fields cannot tell it */
+    ptx_ir_stmt *declaration; /* of a parsed variable */
+    const char *file;         /* built: where it was made */
     int line;
 } ptx_entity;
 

@@ -205,6 +205,18 @@ static ptx_entity *enter_global(parser *p, ptx_entity *made, token name)
     return known && defines && !p->m->error ? known : made;
 }
 
+/* Earlier uses point at `known`, so it becomes the definition. The statement that declared it
+ * keeps what it said, in the place of `definition`. */
+static ptx_entity *define_extern(ptx_entity *known, ptx_entity *definition)
+{
+    const ptx_entity declared = *known;
+    *known = *definition;
+    known->symbol.index = declared.symbol.index;
+    *definition = declared;
+    declared.declaration->symbol = &definition->symbol;
+    return known;
+}
+
 static ptx_entity *read_variable(parser *p, const ptx_entity *shape, const char *start)
 {
     const token name = ptx_expect_name(p);
@@ -222,10 +234,8 @@ static ptx_entity *read_variable(parser *p, const ptx_entity *shape, const char 
         read_initial_value(p, &in);
     if (!made->symbol.type)
         made->text = ptx_text_since(p, start);
-    if (meant != made) {
-        made->symbol.index = meant->symbol.index;
-        *meant = *made;
-    }
+    if (meant != made)
+        made = define_extern(meant, made);
     binding *bound = p->fn ? ptx_bind(p, &p->names, name) : NULL;
     if (bound && ptx_list_variable(p->m, p->fn, &made->symbol))
         bound->symbol = &made->symbol;
@@ -264,10 +274,12 @@ void ptx_parse_variables(parser *p, ptx_ir_linkage linkage, void *list, uint32_t
         return;
     }
     do {
-        const ptx_entity *made = read_variable(p, &shape, first.text.at);
+        ptx_entity *made = read_variable(p, &shape, first.text.at);
         ptx_ir_stmt *stmt = ptx_parsed_stmt(p, list, count, PTX_IR_DECLARE, first.line);
-        if (stmt && made)
+        if (stmt && made) {
             stmt->symbol = &made->symbol;
+            made->declaration = stmt;
+        }
     } while (ptx_accept(p, ","));
     ptx_expect(p, ";");
 }

@@ -62,6 +62,25 @@ TEST(a_byte_order_mark_crlf_tabs_and_a_nul_change_nothing)
     free(b);
 }
 
+TEST(a_variable_declared_before_its_definition_is_defined_once)
+{
+    static const char text[] =
+        ".version 8.0\n.target sm_80\n.address_size 64\n\n.extern .global .u32 x[];\n"
+        ".global .u64 p = x;\n.visible .global .u32 x[2] = {1, 2};\n.extern .global .u32 x[2];\n";
+    char *again = printed(text, sizeof text - 1);
+    assert_string_equal(again, text);
+    free(again);
+    ptx_program *program;
+    ptx_devptr x;
+    uint64_t bytes;
+    ptx_device *device = test_open_sim(80, 1);
+    assert_ok(ptx_program_load(device, text, &program));
+    assert_ok(ptx_program_global(program, "x", &x, &bytes));
+    assert_int_equal(bytes, 8);
+    ptx_program_free(program);
+    ptx_device_close(device);
+}
+
 TEST(an_error_has_file_line_column_and_caret)
 {
     static const char text[] = ".version 7.0\n.target sm_80\n.entry k() {\n  mov.u32 %r1, 0;\n}\n";
