@@ -93,6 +93,22 @@ static ptx_ir_operand read_list(parser *p, ptx_ir_operand_kind kind, const char 
     return close_group(p, kind, first);
 }
 
+/* array[2] is an element's address: for a load or a store, the element itself. As in ptxas, the
+ * index counts scalars, also in an array of vectors or of rows. */
+static ptx_ir_operand read_element(parser *p, const ptx_ir_form *form, ptx_ir_operand array)
+{
+    if (!ptx_starts_constant(p))
+        ptx_parse_fail(p, p->next.text.at,
+                       "this index is no constant; add it to the array's address instead");
+    array.value += ptx_parse_integer(p) * (ptx_type_bits(array.symbol->type) / 8);
+    ptx_expect(p, "]");
+    if (!(form->effects & (PTX_IR_LOADS | PTX_IR_STORES)))
+        return array;
+    const size_t first = p->operand_count;
+    push(p, array);
+    return close_group(p, PTX_IR_ADDRESS, first);
+}
+
 static ptx_ir_operand read_operand(parser *p, const ptx_ir_form *form)
 {
     if (ptx_accept(p, "["))
@@ -102,6 +118,8 @@ static ptx_ir_operand read_operand(parser *p, const ptx_ir_form *form)
     if (form->effects & PTX_IR_CALLS && ptx_accept(p, "("))
         return read_list(p, PTX_IR_LIST, ")");
     const ptx_ir_operand operand = read_scalar(p, form->effects & (PTX_IR_BRANCHES | PTX_IR_CALLS));
+    if (operand.kind == PTX_IR_SYMBOL && operand.symbol->is_array && ptx_accept(p, "["))
+        return read_element(p, form, operand);
     if (operand.kind == PTX_IR_NONE || !ptx_accept(p, "|"))
         return operand;
     const size_t first = p->operand_count;

@@ -1,213 +1,233 @@
-/* Numbers, and constant expressions of them. */
+/* Constant expressions, in .s64, .u64 and .f64. */
 #include "parser.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_REAL = 800 };
+typedef struct constant {
+    ptx_ir_operand operand;
+    bool is_unsigned;
+} constant;
 
-static unsigned digit_value(char c)
+typedef enum precedence {
+    NO_OPERATOR,
+    EITHER,
+    BOTH,
+    BIT_OR,
+    BIT_XOR,
+    BIT_AND,
+    EQUALITY,
+    ORDER,
+    SHIFT,
+    SUM,
+    PRODUCT
+} precedence;
+
+static constant whole(uint64_t value, bool is_unsigned)
 {
-    if (ptx_is_digit(c))
-        return (unsigned)(c - '0');
-    return ptx_is_letter(c) ? (unsigned)((c | 32) - 'a' + 10) : 99;
+    return (constant){ptx_ir_int_operand(value), is_unsigned};
 }
 
-static uint64_t digits(parser *p, token number, ptx_span rest, unsigned base)
+static uint64_t integer_of(parser *p, const char *at, constant c)
 {
-    uint64_t value = 0;
-    bool is_sound = rest.length;
-    for (size_t i = 0; i < rest.length && is_sound; i++) {
-        const unsigned digit = digit_value(rest.at[i]);
-        is_sound = digit < base && value <= (UINT64_MAX - digit) / base;
-        value = value * base + digit;
+    if (c.operand.kind != PTX_IR_INT)
+        ptx_parse_fail(p, at, "expected an integer");
+    return c.operand.value;
+}
+
+static constant conditional(parser *p, unsigned depth);
+static constant unary(parser *p, unsigned depth);
+
+/* A cast, or an expression in brackets. */
+static constant bracketed(parser *p, unsigned depth)
+{
+    const bool is_unsigned = ptx_accept(p, ".u64");
+    if (is_unsigned || ptx_accept(p, ".s64")) {
+        ptx_expect(p, ")");
+        const char *at = p->next.text.at;
+        return whole(integer_of(p, at, unary(p, depth)), is_unsigned);
     }
-    if (!is_sound)
-        ptx_parse_fail(p, number.text.at, "'%.*s' is not a number of 64 bits", SHOWN(number.text));
-    return value;
+    const constant inner = conditional(p, depth);
+    ptx_expect(p, ")");
+    return inner;
 }
 
-static ptx_ir_operand double_operand(double value)
-{
-    ptx_ir_operand operand = {.kind = PTX_IR_DOUBLE};
-    memcpy(&operand.value, &value, sizeof value);
-    return operand;
-}
-
-/* strtod gets it with no decimal point, which is all that a locale changes. */
-static ptx_ir_operand decimal_real(parser *p, token number)
-{
-    char plain[LONGEST_REAL + 32];
-    ptx_buffer out = {.text = plain, .capacity = sizeof plain};
-    ptx_span rest = number.text;
-    int64_t exponent = 0;
-    for (bool after_point = false; rest.length; rest.at++, rest.length--) {
-        if (*rest.at == '.' && !after_point) {
-            after_point = true;
-        } else if (ptx_is_digit(*rest.at)) {
-            ptx_put_char(&out, *rest.at);
-            exponent -= after_point;
-        } else {
-            break;
-        }
-    }
-    if (rest.length > 1 && (*rest.at | 32) == 'e') {
-        const char sign = rest.at[1];
-        const size_t skipped = (sign == '-' || sign == '+') && rest.length > 2 ? 2 : 1;
-        rest = (ptx_span){rest.at + skipped, rest.length - skipped};
-        exponent += (sign == '-' ? -1 : 1) * (int64_t)ptx_span_number(&rest);
-    }
-    if (rest.length || out.length > LONGEST_REAL)
-        ptx_parse_fail(p, number.text.at, "'%.*s' is not a number", SHOWN(number.text));
-    ptx_put_char(&out, 'e');
-    ptx_put_signed(&out, exponent);
-    return double_operand(strtod(plain, NULL));
-}
-
-static ptx_ir_operand literal(parser *p)
-{
-    const token number = ptx_take(p);
-    ptx_span text = number.text;
-    const int prefix = text.length > 1 && *text.at == '0' ? text.at[1] | 32 : 0;
-    if ((prefix == 'f' && text.length == 10) || (prefix == 'd' && text.length == 18))
-        return (ptx_ir_operand){
-            .kind = prefix == 'f' ? PTX_IR_FLOAT : PTX_IR_DOUBLE,
-            .value = digits(p, number, (ptx_span){text.at + 2, text.length - 2}, 16)};
-    for (size_t i = 0; prefix != 'x' && i < text.length; i++)
-        if (text.at[i] == '.' || (text.at[i] | 32) == 'e')
-            return decimal_real(p, number);
-    text.length -= text.at[text.length - 1] == 'U';
-    if (prefix == 'x' || prefix == 'b')
-        return ptx_ir_int_operand(
-            digits(p, number, (ptx_span){text.at + 2, text.length - 2}, prefix == 'x' ? 16 : 2));
-    return ptx_ir_int_operand(digits(p, number, text, *text.at == '0' ? 8 : 10));
-}
-
-static ptx_ir_operand binary(parser *p, int least_rank, unsigned depth);
-
-static ptx_ir_operand unary(parser *p, unsigned depth)
+static constant unary(parser *p, unsigned depth)
 {
     const token first = p->next;
     if (depth > MAX_NESTING)
         ptx_parse_fail(p, first.text.at, "an expression nests at most %d deep", MAX_NESTING);
-    if (p->next.kind == TOKEN_NUMBER)
-        return literal(p);
-    if (ptx_accept(p, "WARP_SZ"))
-        return ptx_ir_int_operand(32);
-    if (ptx_accept(p, "(")) {
-        const ptx_ir_operand inner = binary(p, 1, depth + 1);
-        ptx_expect(p, ")");
-        return inner;
+    if (p->next.kind == TOKEN_NUMBER) {
+        const ptx_ir_operand number = ptx_parse_number(p);
+        return (constant){number,
+                          first.text.at[first.text.length - 1] == 'U' || number.value >> 63};
     }
-    if (p->next.kind != TOKEN_MARK || !strchr("+-~!", *first.text.at)) {
+    if (ptx_accept(p, "WARP_SZ"))
+        return whole(32, false);
+    if (ptx_accept(p, "("))
+        return bracketed(p, depth + 1);
+    if (p->next.kind != TOKEN_MARK || first.text.length > 1 || !strchr("+-~!", *first.text.at)) {
         ptx_parse_expected(p, "a number");
-        return ptx_ir_int_operand(0);
+        return whole(0, false);
     }
     const char sign = *ptx_take(p).text.at;
-    ptx_ir_operand v = unary(p, depth + 1);
-    if (v.kind == PTX_IR_INT)
-        v.value = sign == '-'   ? 0 - v.value
-                  : sign == '~' ? ~v.value
-                  : sign == '!' ? !v.value
-                                : v.value;
+    constant c = unary(p, depth + 1);
+    if (sign == '~')
+        return whole(~integer_of(p, first.text.at + 1, c), true);
+    if (sign == '!')
+        return whole(!integer_of(p, first.text.at + 1, c), false);
+    if (sign == '-' && c.operand.kind == PTX_IR_INT)
+        c.operand.value = 0 - c.operand.value;
     else if (sign == '-')
-        v.value ^= UINT64_C(1) << (v.kind == PTX_IR_FLOAT ? 31 : 63);
-    else if (sign != '+')
-        ptx_parse_fail(p, first.text.at, "'%c' takes an integer", sign);
-    return v;
+        c.operand.value ^= UINT64_C(1) << (c.operand.kind == PTX_IR_FLOAT ? 31 : 63);
+    return c;
 }
 
-static int rank_of(const parser *p)
+static precedence next_precedence(const parser *p)
 {
-    static const char *const operators[] = {"|", "^", "&", "<<", ">>", "+", "-", "*", "/", "%"};
-    static const int ranks[] = {1, 2, 3, 4, 4, 5, 5, 6, 6, 6};
-    for (size_t i = 0; p->next.kind == TOKEN_MARK && i < PTX_COUNT_OF(ranks); i++)
-        if (next_is(p, operators[i]))
-            return ranks[i];
-    return 0;
+    static const struct {
+        const char *sign;
+        precedence level;
+    } operators[] = {{"||", EITHER}, {"&&", BOTH},     {"|", BIT_OR},    {"^", BIT_XOR},
+                     {"&", BIT_AND}, {"==", EQUALITY}, {"!=", EQUALITY}, {"<", ORDER},
+                     {">", ORDER},   {"<=", ORDER},    {">=", ORDER},    {"<<", SHIFT},
+                     {">>", SHIFT},  {"+", SUM},       {"-", SUM},       {"*", PRODUCT},
+                     {"/", PRODUCT}, {"%", PRODUCT}};
+    if (p->next.kind != TOKEN_MARK || strchr(",;]}", *p->next.text.at))
+        return NO_OPERATOR;
+    for (size_t i = 0; i < PTX_COUNT_OF(operators); i++)
+        if (next_is(p, operators[i].sign))
+            return operators[i].level;
+    return NO_OPERATOR;
 }
 
-static uint64_t of_integers(char op, uint64_t a, uint64_t b)
+static constant compared(ptx_span sign, bool is_less, bool is_equal, bool is_greater)
 {
-    switch (op) {
+    if (*sign.at == '!')
+        return whole(!is_equal, false);
+    return whole((*sign.at == '<' && is_less) || (*sign.at == '>' && is_greater) ||
+                     (sign.length == 2 && is_equal),
+                 false);
+}
+
+static constant shifted(char direction, constant c, uint64_t count)
+{
+    const uint64_t fill = c.is_unsigned ? 0 : 0 - (c.operand.value >> 63);
+    count %= 64;
+    return whole(direction == '<' ? c.operand.value << count
+                                  : ((c.operand.value ^ fill) >> count) ^ fill,
+                 c.is_unsigned);
+}
+
+/* A divisor is not zero. */
+static constant of_integers(ptx_span sign, precedence level, constant left, constant right)
+{
+    const uint64_t a = left.operand.value, b = right.operand.value;
+    const bool is_unsigned = left.is_unsigned || right.is_unsigned;
+    const uint64_t bias = is_unsigned ? 0 : UINT64_C(1) << 63;
+    if (level == EITHER || level == BOTH)
+        return whole(level == BOTH ? a && b : a || b, false);
+    if (level == EQUALITY || level == ORDER)
+        return compared(sign, (a ^ bias) < (b ^ bias), a == b, (a ^ bias) > (b ^ bias));
+    if (level == SHIFT)
+        return shifted(*sign.at, left, b);
+    switch (*sign.at) {
     case '|':
-        return a | b;
+        return whole(a | b, is_unsigned);
     case '^':
-        return a ^ b;
+        return whole(a ^ b, is_unsigned);
     case '&':
-        return a & b;
-    case '<':
-        return b < 64 ? a << b : 0;
-    case '>':
-        return (uint64_t)((int64_t)a >> (b < 64 ? b : 63));
+        return whole(a & b, is_unsigned);
     case '+':
-        return a + b;
+        return whole(a + b, is_unsigned);
     case '-':
-        return a - b;
+        return whole(a - b, is_unsigned);
     case '*':
-        return a * b;
-    case '/':
-        return !b || b == UINT64_MAX ? a * b : (uint64_t)((int64_t)a / (int64_t)b);
+        return whole(a * b, is_unsigned);
+    case '%':
+        return whole(b ? a % b : 0, true);
     default:
-        return b ? a % b : 0;
+        if (is_unsigned || !b)
+            return whole(b ? a / b : 0, true);
+        return whole(b == UINT64_MAX ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b), false);
     }
 }
 
-static ptx_ir_operand apply(parser *p, token sign, ptx_ir_operand a, ptx_ir_operand b)
+static constant apply(parser *p, ptx_span sign, precedence level, constant left, constant right)
 {
-    const char op = *sign.text.at;
+    const char op = *sign.at;
+    const ptx_ir_operand a = left.operand, b = right.operand;
     if (a.kind == PTX_IR_INT && b.kind == PTX_IR_INT && (b.value || !strchr("/%", op)))
-        return ptx_ir_int_operand(of_integers(op, a.value, b.value));
-    if (a.kind != PTX_IR_DOUBLE || b.kind != PTX_IR_DOUBLE || !strchr("+-*/", op)) {
-        ptx_parse_fail(p, sign.text.at, "this has no value");
-        return a;
+        return of_integers(sign, level, left, right);
+    const bool compares = level == EQUALITY || level == ORDER;
+    if (a.kind != PTX_IR_DOUBLE || b.kind != PTX_IR_DOUBLE || (!compares && !strchr("+-*/", op))) {
+        ptx_parse_fail(p, sign.at, "this has no value");
+        return left;
     }
     double x, y;
     memcpy(&x, &a.value, sizeof x);
     memcpy(&y, &b.value, sizeof y);
-    return double_operand(op == '+' ? x + y : op == '-' ? x - y : op == '*' ? x * y : x / y);
+    if (compares)
+        return compared(sign, x < y, x == y, y < x);
+    return (constant){real_operand(op == '+'   ? x + y
+                                   : op == '-' ? x - y
+                                   : op == '*' ? x * y
+                                               : x / y),
+                      false};
 }
 
-static ptx_ir_operand binary(parser *p, int least_rank, unsigned depth)
+static constant binary(parser *p, precedence least, unsigned depth)
 {
-    ptx_ir_operand left = unary(p, depth);
-    for (int rank; (rank = rank_of(p)) >= least_rank;) {
-        const token sign = ptx_take(p);
-        left = apply(p, sign, left, binary(p, rank + 1, depth));
+    constant left = unary(p, depth);
+    for (precedence level; (level = next_precedence(p)) >= least;) {
+        const ptx_span sign = ptx_take(p).text;
+        left = apply(p, sign, level, left, binary(p, level + 1, depth));
     }
     return left;
 }
 
+static constant conditional(parser *p, unsigned depth)
+{
+    const char *at = p->next.text.at;
+    const constant condition = binary(p, EITHER, depth);
+    if (!ptx_accept(p, "?"))
+        return condition;
+    const constant yes = conditional(p, depth + 1);
+    ptx_expect(p, ":");
+    const constant no = conditional(p, depth + 1);
+    if (yes.operand.kind != no.operand.kind)
+        ptx_parse_fail(p, at, "the two sides of ':' have different types");
+    return integer_of(p, at, condition) ? yes : no; /* ptxas converts neither side */
+}
+
 bool ptx_starts_constant(const parser *p)
 {
+    if (next_is(p, "!")) /* before a name, it negates a predicate */
+        return p->at < p->end && (ptx_is_digit(*p->at) || *p->at == '(');
     return p->next.kind == TOKEN_NUMBER || next_is(p, "WARP_SZ") ||
            (p->next.kind == TOKEN_MARK && strchr("+-~(", *p->next.text.at));
 }
 
 ptx_ir_operand ptx_parse_constant(parser *p)
 {
-    return binary(p, 1, 0);
+    return conditional(p, 0).operand;
 }
 
-static uint64_t integer(parser *p, int least_rank)
+uint64_t ptx_parse_integer(parser *p)
 {
     const char *at = p->next.text.at;
-    const ptx_ir_operand v = binary(p, least_rank, 0);
-    if (v.kind != PTX_IR_INT)
-        ptx_parse_fail(p, at, "expected an integer");
-    return v.value;
+    return integer_of(p, at, conditional(p, 0));
 }
 
 uint64_t ptx_parse_offset(parser *p)
 {
-    return next_is(p, "+") || next_is(p, "-") ? integer(p, 1) : 0;
+    return next_is(p, "+") || next_is(p, "-") ? ptx_parse_integer(p) : 0;
 }
 
 uint64_t ptx_parse_count(parser *p, uint64_t most, const char *what)
 {
     const char *at = p->next.text.at;
-    const uint64_t count = integer(p, 5);
+    const uint64_t count = integer_of(p, at, binary(p, SUM, 0));
     if (count > most)
         ptx_parse_fail(p, at, "%s is at most %" PRIu64, what, most);
     return count > most ? 0 : count;

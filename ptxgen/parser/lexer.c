@@ -136,7 +136,10 @@ static token_kind scan(parser *p)
         ptx_parse_fail(p, p->at, "PTX has no preprocessor; run the text through cpp -P first");
     else if (c <= ' ' || c > '~')
         ptx_parse_fail(p, p->at, "the byte 0x%02x cannot stand in PTX", (unsigned char)c);
-    p->at += (c == '<' || c == '>') && after == c ? 2 : 1;
+    const bool is_pair = after == '='
+                             ? c == '<' || c == '>' || c == '=' || c == '!'
+                             : after == c && (c == '<' || c == '>' || c == '&' || c == '|');
+    p->at += is_pair ? 2 : 1;
     return TOKEN_MARK;
 }
 

@@ -101,12 +101,23 @@ const char *ptx_text_since(parser *p, const char *start);
 /* Appends the comments that stand on their own lines before the next token. */
 void ptx_keep_comments(parser *p, void *list, uint32_t *count);
 
-/* ---- Constants (expression.c) ---- */
+/* ---- Constants (number.c, expression.c) ---- */
 
+static inline ptx_ir_operand real_operand(double value)
+{
+    const union {
+        double real;
+        uint64_t bits;
+    } both = {value};
+    return (ptx_ir_operand){.kind = PTX_IR_DOUBLE, .value = both.bits};
+}
+
+ptx_ir_operand ptx_parse_number(parser *p);
 bool ptx_starts_constant(const parser *p);
 ptx_ir_operand ptx_parse_constant(parser *p);
 /* "+4", "-4" or nothing. */
 uint64_t ptx_parse_offset(parser *p);
+uint64_t ptx_parse_integer(parser *p);
 uint64_t ptx_parse_count(parser *p, uint64_t most, const char *what);
 
 /* ---- Names (scope.c) ---- */

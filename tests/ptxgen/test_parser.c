@@ -2,6 +2,7 @@
 #include <ptxgen/ir.h>
 #include <ptxgen/spec.h>
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,6 +80,63 @@ TEST(a_variable_declared_before_its_definition_is_defined_once)
     assert_int_equal(bytes, 8);
     ptx_program_free(program);
     ptx_device_close(device);
+}
+
+TEST(constant_expressions_have_the_values_that_ptxas_gives)
+{
+    static const struct {
+        const char *text;
+        int32_t value;
+    } cases[] = {
+        {"-8 >> 62", -1},
+        {"~7 >> 62", 3},
+        {"(.u64)-8 >> 62", 3},
+        {"(.s64)~7 >> 62", -1},
+        {"0x8000000000000000 >> 62", 2},
+        {"1 << 65", 2},
+        {"-7 / 2", -3},
+        {"-2 / 0x8000000000000000", 1},
+        {"-1 % 10", 5},
+        {"-1 < 0", 1},
+        {"-1 < 0U", 0},
+        {"2 >= 2 == 3 != 0", 0},
+        {"1.5 <= 2.5", 1},
+        {"!0 + !5", 1},
+        {"0 || 2 && 3", 1},
+        {"1 | 2 ^ 7 & 5", 7},
+        {"0 ? 1 : 0 ? 2 : 3", 3},
+        {"(1 ? -8 : 1U) >> 62", -1},
+    };
+    char body[2048];
+    for (size_t i = 0, at = 0; i < COUNT_OF(cases); i++)
+        at += (size_t)snprintf(body + at, sizeof body - at,
+                               "mov.u32 %%r1, %s; st.global.u32 [%%rd0+%zu], %%r1;\n",
+                               cases[i].text, 4 * i);
+    uint32_t words[TEST_WORDS];
+    const ptx_launch launch = test_launch(1, 1);
+    assert_ok(test_try_text(test_device(), test_wrap("", body), &launch, words));
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        if (words[i] != (uint32_t)cases[i].value)
+            test_fail("%s gives %d", cases[i].text, (int32_t)words[i]);
+}
+
+TEST(an_array_takes_a_constant_index)
+{
+    const char *arrays =
+        ".global .u32 g[4] = {5, 6, 7, 8}; .global .v2 .u32 v[2] = {{1, 2}, {3, 4}};";
+    uint32_t words[TEST_WORDS];
+    const ptx_launch launch = test_launch(1, 1);
+    assert_ok(test_try_text(
+        test_device(),
+        test_wrap(arrays, "ld.global.u32 %r1, v[1]; st.global.u32 g[1+2], %r1; mov.u64 %rd1, g[2];"
+                          "ld.global.u32 %r2, [%rd1]; ld.global.u32 %r3, [g+12]; st.global.v2.u32 "
+                          "[%rd0], {%r2, %r3};"),
+        &launch, words));
+    assert_memory_equal(words, ((uint32_t[]){7, 2}), 8);
+    const char *text = test_wrap(arrays, "ld.global.u32 %r1, g[%r0];");
+    ptx_module *m = ptx_parse("k.ptx", text, strlen(text));
+    assert_contains(ptx_error(m), "no constant");
+    ptx_module_free(m);
 }
 
 TEST(an_error_has_file_line_column_and_caret)
