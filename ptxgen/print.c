@@ -115,6 +115,19 @@ static void put_inner_operand(ptx_buffer *out, const ptx_ir_operand *operand)
     put_group(out, operand, put_scalar);
 }
 
+/* A call takes no braces, so a vector register goes by the name that its components share. */
+static void put_argument(ptx_buffer *out, const ptx_ir_operand *operand)
+{
+    const bool is_vector =
+        operand->kind == PTX_IR_VECTOR && operand->count && operand->items->kind == PTX_IR_REG;
+    ptx_span component = ptx_span_of(is_vector ? operand->items->reg->name : "");
+    const ptx_span vector = ptx_span_cut(&component, '.');
+    if (component.length)
+        ptx_put_span(out, vector);
+    else
+        put_inner_operand(out, operand);
+}
+
 static void put_spaces(ptx_buffer *out, size_t count)
 {
     ptx_put_span(out, (ptx_span){"                                ", count});
@@ -136,7 +149,8 @@ static void put_instruction(ptx_buffer *out, const ptx_ir_stmt *stmt, size_t col
             ptx_put(out, ", ");
         else
             put_spaces(out, width < column ? column - width : 1);
-        put_group(out, &stmt->operands[i], put_inner_operand);
+        put_group(out, &stmt->operands[i],
+                  stmt->operands[i].kind == PTX_IR_LIST ? put_argument : put_inner_operand);
     }
     ptx_put_char(out, ';');
 }

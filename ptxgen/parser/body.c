@@ -70,6 +70,8 @@ static ptx_ir_operand read_scalar(parser *p, bool may_be_label)
         ptx_parse_fail(p, name.text.at, "'%.*s' is not declared", SHOWN(name.text));
     operand.negated = negated;
     const bool has_offset = next_is(p, "+") || next_is(p, "-");
+    if (operand.kind == PTX_IR_VECTOR && (negated || has_offset))
+        ptx_parse_fail(p, name.text.at, "a vector takes no '!' and no offset");
     operand.value = ptx_parse_offset(p);
     operand.adds_zero = has_offset && !operand.value;
     return operand;

@@ -139,6 +139,19 @@ TEST(an_array_takes_a_constant_index)
     ptx_module_free(m);
 }
 
+TEST(a_vector_register_in_a_call_keeps_its_name)
+{
+    const char *text = test_wrap(".func (.reg .v2 .f32 r) f(.reg .v2 .f32 a) { ret; }",
+                                 ".reg .v2 .f32 v, w; call (w), f, (v);");
+    char *again = printed(text, strlen(text));
+    assert_contains(again, "(w), f, (v);");
+    free(again);
+    text = test_wrap("", ".reg .v2 .f32 v; mov.b64 %rd1, v+4;");
+    ptx_module *m = ptx_parse("k.ptx", text, strlen(text));
+    assert_contains(ptx_error(m), "no offset");
+    ptx_module_free(m);
+}
+
 TEST(an_error_has_file_line_column_and_caret)
 {
     static const char text[] = ".version 7.0\n.target sm_80\n.entry k() {\n  mov.u32 %r1, 0;\n}\n";
