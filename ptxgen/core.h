@@ -123,7 +123,7 @@ typedef struct ptx_entity {
     bool is_defined;          /* a module variable that has had a declaration without .extern */
     uint32_t namesakes;       /* labels that were given the same hint */
     const char *attributes;   /* between the type and the name, as written: ".ptr .global" */
-    const char *text;         /* the whole declaration as written, if the fields cannot tell it */
+    const char *text;         /* all after the linkage, if the fields cannot tell it */
     ptx_ir_stmt *declaration; /* of a parsed variable */
     const char *file;         /* built: where it was made */
     int line;

@@ -232,11 +232,11 @@ static void put_initialiser(ptx_buffer *out, const ptx_ir_symbol *variable)
 static void put_variable(ptx_buffer *out, const ptx_ir_symbol *variable)
 {
     const ptx_entity *entity = ptx_entity_of(variable);
+    put_linkage(out, variable->linkage);
     if (entity->text) {
         ptx_put(out, entity->text);
         return;
     }
-    put_linkage(out, variable->linkage);
     put_word(out, ptx_space_name(variable->space));
     put_attributes(out, variable->is_parameter ? NULL : entity->attributes);
     if (entity->has_align) {

@@ -146,8 +146,9 @@ static void read_initial_value(parser *p, initialiser *in)
 {
     ptx_ir_symbol *variable = in->variable;
     if (!variable->type) { /* a sampler's settings, which stay text */
-        while (has_more(p) && !next_is(p, ";"))
+        for (ptx_expect(p, "{"); has_more(p) && !next_is(p, "}");)
             ptx_take(p);
+        ptx_expect(p, "}");
         return;
     }
     if (variable->space != PTX_GLOBAL && variable->space != PTX_CONST)
@@ -217,7 +218,7 @@ static ptx_entity *define_extern(ptx_entity *known, ptx_entity *definition)
     return known;
 }
 
-static ptx_entity *read_variable(parser *p, const ptx_entity *shape, const char *start)
+static ptx_entity *read_variable(parser *p, const ptx_entity *shape)
 {
     const token name = ptx_expect_name(p);
     ptx_entity *made = ptx_new_entity(p->m, name.text, PTX_IR_VARIABLE, p->fn);
@@ -232,8 +233,9 @@ static ptx_entity *read_variable(parser *p, const ptx_entity *shape, const char 
     read_dimensions(p, &in);
     if (!shape->symbol.is_parameter && ptx_accept(p, "=") && has_more(p))
         read_initial_value(p, &in);
-    if (!made->symbol.type)
-        made->text = ptx_text_since(p, start);
+    const char *rest = shape->text ? ptx_text_since(p, name.text.at) : NULL;
+    if (rest)
+        made->text = ptx_arena_format(p->m, "%s %s", shape->text, rest);
     if (meant != made)
         made = define_extern(meant, made);
     binding *bound = p->fn ? ptx_bind(p, &p->names, name) : NULL;
@@ -264,6 +266,7 @@ void ptx_parse_variables(parser *p, ptx_ir_linkage linkage, void *list, uint32_t
     const token first = p->next;
     ptx_entity shape = read_prefix(p);
     shape.symbol.linkage = linkage;
+    shape.text = shape.symbol.type ? NULL : ptx_text_since(p, first.text.at);
     if (shape.symbol.space == PTX_REGISTER) {
         if (!p->fn)
             ptx_parse_fail(p, first.text.at, "registers are declared in a function");
@@ -274,7 +277,7 @@ void ptx_parse_variables(parser *p, ptx_ir_linkage linkage, void *list, uint32_t
         return;
     }
     do {
-        ptx_entity *made = read_variable(p, &shape, first.text.at);
+        ptx_entity *made = read_variable(p, &shape);
         ptx_ir_stmt *stmt = ptx_parsed_stmt(p, list, count, PTX_IR_DECLARE, first.line);
         if (stmt && made) {
             stmt->symbol = &made->symbol;
@@ -301,7 +304,8 @@ void ptx_parse_parameters(parser *p, const ptx_ir_symbol *const **list, uint32_t
             ptx_take(p);
         if (attributes != p->next.text.at)
             shape.attributes = ptx_text_since(p, attributes);
-        ptx_entity *made = read_variable(p, &shape, start);
+        shape.text = shape.symbol.type ? NULL : ptx_text_since(p, start);
+        ptx_entity *made = read_variable(p, &shape);
         if (made && made->symbol.space == PTX_REGISTER)
             made->symbol.reg = ptx_new_reg(p->m, p->fn, made->symbol.name, made->symbol.type);
         if (p->fn->param_size > PTX_PARAM_LIMIT)

@@ -152,6 +152,18 @@ TEST(a_vector_register_in_a_call_keeps_its_name)
     ptx_module_free(m);
 }
 
+TEST(textures_and_samplers_keep_their_linkage_and_are_declared_once)
+{
+    const char *text = test_wrap(".extern .global .texref a, b;\n.visible .global .samplerref s = "
+                                 "{ filter_mode = nearest }, t;",
+                                 "");
+    char *again = printed(text, strlen(text));
+    assert_contains(again, ".extern .global .texref a;\n.extern .global .texref b;\n"
+                           ".visible .global .samplerref s = { filter_mode = nearest };\n.visible "
+                           ".global .samplerref t;\n");
+    free(again);
+}
+
 TEST(an_error_has_file_line_column_and_caret)
 {
     static const char text[] = ".version 7.0\n.target sm_80\n.entry k() {\n  mov.u32 %r1, 0;\n}\n";
