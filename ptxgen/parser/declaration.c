@@ -1,8 +1,6 @@
 /* Variables and parameters, with their initial values. */
 #include "parser.h"
 
-#include <string.h>
-
 enum { MOST_DIMENSIONS = 8 };
 #define LARGEST_VARIABLE (UINT64_C(1) << 48)
 
@@ -93,11 +91,8 @@ static uint64_t read_element(parser *p, ptx_ir_symbol *variable, uint64_t offset
     ptx_ir_relocation found = {.offset = offset, .size = size < 8 ? size : 8};
     if (ptx_starts_constant(p)) {
         ptx_ir_operand v = ptx_parse_constant(p);
-        if (v.kind == PTX_IR_INT && (variable->type == PTX_F32 || variable->type == PTX_F64)) {
-            const double real = (double)(int64_t)v.value;
-            v.kind = PTX_IR_DOUBLE;
-            memcpy(&v.value, &real, sizeof real);
-        }
+        if (v.kind == PTX_IR_INT && (variable->type == PTX_F32 || variable->type == PTX_F64))
+            v = real_operand((double)(int64_t)v.value);
         if (!ptx_accept(p, "("))
             return ptx_ir_constant_bits(&v, variable->type);
         while (found.shift < 56 && !(v.value >> found.shift & 1))

@@ -119,7 +119,7 @@ static constant shifted(char direction, constant c, uint64_t count)
                  c.is_unsigned);
 }
 
-/* A divisor is not zero. */
+/* Any operator but / and %. */
 static constant of_integers(ptx_span sign, precedence level, constant left, constant right)
 {
     const uint64_t a = left.operand.value, b = right.operand.value;
@@ -142,23 +142,31 @@ static constant of_integers(ptx_span sign, precedence level, constant left, cons
         return whole(a + b, is_unsigned);
     case '-':
         return whole(a - b, is_unsigned);
-    case '*':
-        return whole(a * b, is_unsigned);
-    case '%':
-        return whole(b ? a % b : 0, true);
     default:
-        if (is_unsigned || !b)
-            return whole(b ? a / b : 0, true);
-        return whole(b == UINT64_MAX ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b), false);
+        return whole(a * b, is_unsigned);
     }
+}
+
+/* The divisor is not zero. */
+static constant divided(char op, constant left, constant right)
+{
+    const uint64_t a = left.operand.value, b = right.operand.value;
+    if (op == '%')
+        return whole(a % b, true);
+    if (left.is_unsigned || right.is_unsigned)
+        return whole(a / b, true);
+    return whole(b == UINT64_MAX ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b), false);
 }
 
 static constant apply(parser *p, ptx_span sign, precedence level, constant left, constant right)
 {
     const char op = *sign.at;
     const ptx_ir_operand a = left.operand, b = right.operand;
-    if (a.kind == PTX_IR_INT && b.kind == PTX_IR_INT && (b.value || !strchr("/%", op)))
+    const bool are_integers = a.kind == PTX_IR_INT && b.kind == PTX_IR_INT;
+    if (are_integers && op != '/' && op != '%')
         return of_integers(sign, level, left, right);
+    if (are_integers && b.value)
+        return divided(op, left, right);
     const bool compares = level == EQUALITY || level == ORDER;
     if (a.kind != PTX_IR_DOUBLE || b.kind != PTX_IR_DOUBLE || (!compares && !strchr("+-*/", op))) {
         ptx_parse_fail(p, sign.at, "this has no value");

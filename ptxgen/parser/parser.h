@@ -115,9 +115,9 @@ static inline ptx_ir_operand real_operand(double value)
 ptx_ir_operand ptx_parse_number(parser *p);
 bool ptx_starts_constant(const parser *p);
 ptx_ir_operand ptx_parse_constant(parser *p);
+uint64_t ptx_parse_integer(parser *p);
 /* "+4", "-4" or nothing. */
 uint64_t ptx_parse_offset(parser *p);
-uint64_t ptx_parse_integer(parser *p);
 uint64_t ptx_parse_count(parser *p, uint64_t most, const char *what);
 
 /* ---- Names (scope.c) ---- */

@@ -12,8 +12,6 @@ typedef struct sim_box {
     uint32_t address;    /* in shared memory, which the swizzle goes by */
 } sim_box;
 
-/* Whether a tensor load has im2col's offsets, which follow its mbarrier. */
-bool ptx_sim_has_offsets(const sim_op *op);
 /* Reads and checks the tensor operand at `place`. Gives the bytes that are moved, and returns how
  * far they reach in shared memory. */
 uint32_t ptx_sim_read_box(sim_warp *w, const sim_op *op, unsigned place, unsigned lane,

@@ -182,13 +182,18 @@ static void copy_tensor_to(sim_warp *w, const sim_op *op, unsigned lane, uint64_
     issue(&w->block->cluster->bulks, made);
 }
 
+/* A plain copy has its size before a multicast's mask, and im2col has its offsets. */
+static unsigned mask_place(const sim_op *op, bool is_tensor)
+{
+    return is_tensor && !ptx_ir_has(op->form->ir, "im2col") ? 3 : 4;
+}
+
 static void copy_bulk(sim_warp *w, const sim_op *op)
 {
     const bool is_tensor = sim_length(op, 0) + sim_length(op, 1) > 2;
-    const unsigned mask_place = is_tensor && !ptx_sim_has_offsets(op) ? 3 : 4;
     SIM_EACH_LANE(lane, w->active) {
         const uint32_t ranks =
-            op->form->multicast ? (uint16_t)sim_value(w, op, mask_place, lane) : 0;
+            op->form->multicast ? (uint16_t)sim_value(w, op, mask_place(op, is_tensor), lane) : 0;
         if (!op->form->multicast)
             (is_tensor ? copy_tensor_to : copy_bulk_to)(w, op, lane, 0);
         SIM_EACH_LANE(rank, ranks)

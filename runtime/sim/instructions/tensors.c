@@ -102,11 +102,6 @@ static void check_reach(sim_warp *w, unsigned lane, const sim_box *box, unsigned
                    loads ? SIM_UNTRACKED : SIM_WRITE);
 }
 
-bool ptx_sim_has_offsets(const sim_op *op)
-{
-    return ptx_ir_choice(op->form->ir, "im2col") >= 0;
-}
-
 static void read_pixels(sim_warp *w, const sim_op *op, unsigned lane, sim_box *box, bool loads)
 {
     const ptx_sim_tensor_map *map = box->map;
