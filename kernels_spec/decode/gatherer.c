@@ -25,7 +25,8 @@ static void copy_pieces(const emitter *e, const batch *b)
     ptx_fn *k = e->k;
     const weight_format *format = b->stretch->format;
     const uint32_t pieces = ptxd_pitch(format, COLUMN_WEIGHTS) / PIECE_BYTES,
-                   producers = e->plan->producers;
+                   producers = e->plan->producers, pitch = ptxd_copied_pitch(format),
+                   row_step = pitch ? pitch : PIECE_BYTES;
     ptx_val from =
         ptx_offset(b->from, ptx_mad(producer(e), b->row_bytes, ptx_mul(e->lane, PIECE_BYTES)));
     for (uint32_t first = 0; first < b->most_columns * pieces; first += WARP) {
@@ -36,13 +37,12 @@ static void copy_pieces(const emitter *e, const batch *b)
         if (u.weights)
             is_there = ptx_and(is_there, ptx_lt(at, ptxd_pitch_val(format, u.weights)));
         ptx_val to = ptx_offset(ptxd_in_ring(e, u.start),
-                                ptx_mad(at, u.rows, ptx_mul(producer(e), PIECE_BYTES)));
+                                ptx_mad(producer(e), row_step, pitch ? at : ptx_mul(at, u.rows)));
         for (uint32_t row = 0; row < TILE_ROWS; row += producers) {
             ptx_guard(k, ptx_and(is_there, ptx_lt(ptx_add(producer(e), row), u.rows)));
-            PTX_INST(k, "cp.async.cg.shared.global.L2::128B",
-                     ptx_addr(ptx_offset(to, row * PIECE_BYTES)),
-                     ptx_addr(ptx_offset(from, row * b->row_bytes + first * PIECE_BYTES)),
-                     PIECE_BYTES);
+            PTX_INST(
+                k, "cp.async.cg.shared.global.L2::128B", ptx_addr(ptx_offset(to, row * row_step)),
+                ptx_addr(ptx_offset(from, row * b->row_bytes + first * PIECE_BYTES)), PIECE_BYTES);
         }
     }
 }

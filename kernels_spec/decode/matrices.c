@@ -133,6 +133,7 @@ static void multiply_unit(const worker *w, const stretch *s, ptx_val tile, ptx_v
     const unit_place place = ptxd_unit_place(e, s, tile, w->column);
     unit u = ptxd_unit(ptxd_in_ring(e, place.start), place.rows, e->lane);
     u.matrix_lane = e->lane;
+    u.row_pitch = e->plan->blocks ? 0 : ptxd_copied_pitch(s->format);
     if (place.weights)
         u.last_piece = ptx_sub(ptx_div(ptxd_pitch_val(s->format, place.weights), PIECE_BYTES), 1);
     ptxd_reach(e, place.start, place.end);

@@ -3,7 +3,8 @@
  * A matrix is cut into units of up to 16 rows by one column of 256 weights. Within a unit, a row's
  * bytes are GGUF's, field by field, cut into pieces of 16 bytes. Piece 0 of every row comes first,
  * then piece 1, and so on, so that a warp reads a piece of all rows with no bank conflict. What is
- * left of a row after its last whole piece, its tail, comes last, likewise.
+ * left of a row after its last whole piece, its tail, comes last, likewise. A unit that is copied
+ * straight from GGUF's rows lies row by row instead, if that has no conflicts either.
  *
  * A warp reads a unit as mma wants it. Lane (g, t) = (lane / 4, lane % 4) has two sides, rows g and
  * g + 8, and of each slice of 32 weights it has 4t to 4t + 3 in both halves. */
@@ -24,6 +25,7 @@ typedef struct unit {
     ptx_val t;           /* lane % 4 */
     ptx_val last_piece;  /* if the column may be short: later pieces read as this one; else NULL */
     ptx_val matrix_lane; /* the lane, to read with ldmatrix; else NULL */
+    uint32_t row_pitch;  /* if it lies row by row; else 0 */
 } unit;
 
 /* One row's scales for the lane's two slices, 2t and 2t + 1. With NULL for 1, or for no offset:
@@ -86,6 +88,9 @@ static inline ptx_val unit_bytes_val(ptx_val rows, ptx_val pitch)
 
 /* Whether GGUF's bytes are a row's pieces as they stand, each aligned. */
 bool ptxd_is_in_pieces(const weight_format *format);
+
+/* The `row_pitch` of a unit that is copied from GGUF's rows, or 0 where it lies piece by piece. */
+uint32_t ptxd_copied_pitch(const weight_format *format);
 
 /* One thread moves a column's `weights` of one row from GGUF's layout into a unit. NULL `weights`
  * are a whole column. A short column's spare scales repeat those of its last block. */

@@ -37,6 +37,13 @@ bool ptxd_is_in_pieces(const weight_format *format)
            (!header_bytes(format) && format->block_bytes % PIECE_BYTES == 0);
 }
 
+/* An odd number of pieces spreads eight rows over all banks. */
+uint32_t ptxd_copied_pitch(const weight_format *format)
+{
+    const uint32_t pitch = ptxd_pitch(format, COLUMN_WEIGHTS);
+    return ptxd_is_in_pieces(format) && pitch / PIECE_BYTES % 2 ? pitch : 0;
+}
+
 /* The two bytes that belong at `at` in a row. Most blocks are aligned to no more than that. */
 static ptx_val two_bytes(const weight_format *format, ptx_val from, ptx_val last_block, uint32_t at)
 {

@@ -13,8 +13,10 @@ unit ptxd_unit(ptx_val start, ptx_val rows, ptx_val lane)
 /* Piece `first + further`. Apart, they let ptxas keep one address for all the firsts. */
 static ptx_val piece_of_row(const unit *u, ptx_val row, unsigned first, ptx_val further)
 {
-    ptx_val stride = ptx_mul(u->rows, PIECE_BYTES);
-    ptx_val at = ptx_offset_bytes(u->start, ptx_mul(row, PIECE_BYTES));
+    ptx_val stride =
+        u->row_pitch ? ptx_u32(ptx_fn_of(row), PIECE_BYTES) : ptx_mul(u->rows, PIECE_BYTES);
+    ptx_val at =
+        ptx_offset_bytes(u->start, ptx_mul(row, u->row_pitch ? u->row_pitch : PIECE_BYTES));
     if (u->last_piece) {
         ptx_val piece = further ? ptx_add(further, first) : ptx_u32(ptx_fn_of(row), first);
         return ptx_offset_bytes(at, ptx_mul(ptx_min(piece, u->last_piece), stride));
