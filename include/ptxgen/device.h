@@ -104,6 +104,7 @@ typedef struct ptx_device_info {
     uint32_t clock_khz;
     uint64_t l2_bytes;
     uint64_t memory_bytes;
+    uint64_t memory_rate; /* the peak, in bytes a second; 0 if the driver does not tell */
 } ptx_device_info;
 
 const ptx_device_info *ptx_device_get_info(const ptx_device *device);

@@ -6,6 +6,8 @@
  *                               for heads 2t and 2t + 1 */
 #include "attention.h"
 
+#include "scout.h"
+
 enum { STEP = 8, KEY_LANES = 4, VALUE_LANES = 8, MOST_WORDS = MOST_HEAD_DIM / 2 / KEY_LANES };
 
 typedef struct scanner {
@@ -114,16 +116,17 @@ static void add_values(const scanner *s, const ptx_val scores[2])
 }
 
 /* The lines of a later step, one for each lane and load, go on their way to L2. */
-static void foresee(const scanner *s, ptx_val first)
+static void foresee(const scanner *s, ptx_val first, ptx_val unscouted)
 {
     enum { LINE_VALUES = 64 };
     const emitter *e = s->e;
     ptx_val position = ptx_add(first, ptx_rem(e->lane, STEP)),
             base = ptx_select(ptx_lt(e->lane, WARP / 2), e->cache.keys, e->cache.values);
     ptx_val row = cache_row(e, base, s->task, position);
+    ptx_val is_wanted = ptx_and(ptx_ge(position, unscouted), ptx_lt(position, s->task->end));
     for (uint32_t line = 0; line * LINE_VALUES < s->head_dim; line += 2) {
         ptx_val dim = ptx_mad(ptx_rem(ptx_div(e->lane, STEP), 2), LINE_VALUES, line * LINE_VALUES);
-        ptx_guard(e->k, ptx_and(ptx_lt(position, s->task->end), ptx_lt(dim, s->head_dim)));
+        ptx_guard(e->k, ptx_and(is_wanted, ptx_lt(dim, s->head_dim)));
         PTX_INST(e->k, "prefetch.global.L2", ptx_addr(ptx_offset(row, dim)));
     }
 }
@@ -259,6 +262,30 @@ static ptx_var zeroed(ptx_fn *k, ptx_type type, uint32_t lanes)
     return made;
 }
 
+/* A step's keys and values are loaded as soon as their registers are free, and those of the step
+ * after it sent to L2. */
+static void scan(scanner *s, ptx_val start, ptx_val unscouted)
+{
+    ptx_fn *k = s->e->k;
+    const uint32_t stride = s->e->plan->spec.tuning.warps * STEP;
+    s->top = ptx_var_from(k, ptx_f32(k, NO_SCORE));
+    s->total = zeroed(k, PTX_F32, 1);
+    for (uint32_t word = 0; word < s->head_dim / 2 / VALUE_LANES; word++)
+        s->sums[word] = zeroed(k, PTX_F32, 4);
+    PTX_FOR(k, first, start, s->task->end, stride) {
+        ptx_nounroll(k);
+        ptx_val scores[2], next = ptx_add(first, stride), goes_on = ptx_lt(next, s->task->end);
+        score(s, first, scores);
+        PTX_IF(k, goes_on) {
+            fetch_keys(s, next);
+        }
+        add_values(s, scores);
+        ptx_break_if(k, ptx_not(goes_on));
+        fetch_values(s, next);
+        foresee(s, ptx_add(next, stride), unscouted);
+    }
+}
+
 /* The first keys and values are on their way before the query is waited for; and all of a short
  * context, whose few blocks would otherwise meet the memory's latency at each step. */
 static void run_task(const emitter *e, const task *t)
@@ -266,39 +293,43 @@ static void run_task(const emitter *e, const task *t)
     ptx_fn *k = e->k;
     const uint32_t head_dim = e->plan->spec.shape.head_dim, warps = e->plan->spec.tuning.warps;
     scanner s = {e, t, head_dim, ptx_div(e->lane, 4), ptx_rem(e->lane, 4), .keys = NULL};
+    ptxd_tell_scout(e, t, SCAN_BEGINS);
     s.keys = zeroed(k, PTX_U32, head_dim / 2 / KEY_LANES);
     for (int i = 0; i < 2; i++)
         s.values[i] = zeroed(k, PTX_U32, head_dim / 2 / VALUE_LANES);
     ptx_val start = ptx_mad(e->warp, STEP, t->begin);
+    ptx_val unscouted = ptx_select(t->is_split, ptx_add(t->begin, ptxd_scouted_positions(e)), 0);
     PTX_IF(k, ptx_lt(start, t->end)) {
         fetch_keys(&s, start);
         fetch_values(&s, start);
     }
-    PTX_FOR(k, later, ptx_add(start, warps * STEP), ptx_select(t->is_split, 0, t->end),
-            warps * STEP) {
+    ptx_val second = ptx_add(start, warps * STEP);
+    PTX_FOR(k, later, second, ptx_select(t->is_split, ptx_add(second, 1), t->end), warps * STEP) {
         ptx_nounroll(k);
-        foresee(&s, later);
+        foresee(&s, later, unscouted);
     }
     PTX_FOR(k, head, e->warp, t->heads, warps) {
         ptx_nounroll(k);
         ptxd_prepare_head(e, t, head);
     }
     ptxd_sync_consumers(e);
-
-    s.top = ptx_var_from(k, ptx_f32(k, NO_SCORE));
-    s.total = zeroed(k, PTX_F32, 1);
-    for (uint32_t word = 0; word < head_dim / 2 / VALUE_LANES; word++)
-        s.sums[word] = zeroed(k, PTX_F32, 4);
-    PTX_FOR(k, first, start, t->end, warps * STEP) {
-        ptx_nounroll(k);
-        ptx_val scores[2], next = ptx_add(first, warps * STEP);
-        score(&s, first, scores);
-        add_values(&s, scores);
-        ptx_break_if(k, ptx_ge(next, t->end));
-        fetch_keys(&s, next);
-        fetch_values(&s, next);
-    }
+    scan(&s, start, ptx_select(t->is_split, unscouted, t->end));
+    ptxd_tell_scout(e, t, SCAN_IS_OVER);
     merge(&s);
+}
+
+/* How a layer's attention is cut into tasks at this position. */
+typedef struct division {
+    ptx_val is_split, splits, tasks;
+} division;
+
+static division divide(const emitter *e)
+{
+    const decode_plan *plan = e->plan;
+    division d = {ptx_gt(e->position, plan->spec.tuning.solo),
+                  ptx_min(ptx_max(ptx_div(e->blocks, plan->sets), 1), MAX_SPLITS), NULL};
+    d.tasks = ptx_select(d.is_split, ptx_mul(d.splits, plan->sets), plan->spec.shape.heads);
+    return d;
 }
 
 static task task_at(const emitter *e, ptx_val index, ptx_val is_split, ptx_val splits)
@@ -317,19 +348,23 @@ static task task_at(const emitter *e, ptx_val index, ptx_val is_split, ptx_val s
     return t;
 }
 
+task ptxd_first_task(const emitter *e, ptx_val *is_there)
+{
+    const division d = divide(e);
+    *is_there = ptx_lt(e->block, d.tasks);
+    return task_at(e, e->block, d.is_split, d.splits);
+}
+
 void ptxd_emit_attention(emitter *e)
 {
     ptx_fn *k = e->k;
-    const decode_plan *plan = e->plan;
-    ptx_val is_split = ptx_gt(e->position, plan->spec.tuning.solo);
-    ptx_val splits = ptx_min(ptx_max(ptx_div(e->blocks, plan->sets), 1), MAX_SPLITS);
-    PTX_FOR(k, index, e->block,
-            ptx_select(is_split, ptx_mul(splits, plan->sets), plan->spec.shape.heads), e->blocks) {
+    const division d = divide(e);
+    PTX_FOR(k, index, e->block, d.tasks, e->blocks) {
         ptx_nounroll(k);
-        const task t = task_at(e, index, is_split, splits);
+        const task t = task_at(e, index, d.is_split, d.splits);
         run_task(e, &t);
     }
-    PTX_IF(k, is_split) {
-        ptxd_combine_records(e, splits);
+    PTX_IF(k, d.is_split) {
+        ptxd_combine_records(e, d.splits);
     }
 }

@@ -39,6 +39,9 @@ static inline ptx_val query_row(const emitter *e, ptx_val head)
                             ptx_mul(head, e->plan->query_pitch));
 }
 
+/* The block's first task in a layer, which it may not have. */
+task ptxd_first_task(const emitter *e, ptx_val *is_there);
+
 /* One warp waits for a head's query and the token's key and value, and leaves in shared memory the
  * query, its score against that key, and the value. It appends to the cache if that falls to it. */
 void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head); /* heads.c */

@@ -30,6 +30,7 @@ typedef struct emitter {
     ptx_val
         tensors[TENSOR_COUNT]; /* the vectors that are there; the matrices, if there is no tape */
     cache_view cache;
+    ptx_val layer_stride;  /* of the cache, a u64; NULL if the kernel has one layer */
     ptx_val input, output; /* f16, in place of the channel HIDDEN; or NULL */
 
     ptx_val logits; /* may be the null pointer */

@@ -51,6 +51,7 @@ bool ptxd_read_tuning(const char *text, decode_tuning *t, char fault[PLAN_FAULT_
         {"warps=", &t->warps, 1, 28, 1},    {"chunk=", &t->chunk, 512, 32768, 512},
         {"depth=", &t->depth, 1, 16, 1},    {"copies=", &t->copies, 1, 8, 1},
         {"solo=", &t->solo, 1, 1 << 28, 1}, {"sums=", &t->sums, 1024, 1 << 17, 1},
+        {"lead=", &t->lead, 1, 1 << 24, 1},
     };
     const size_t count = sizeof keys / sizeof *keys;
     for (; text && *text; text += *text == ',') {
@@ -79,24 +80,6 @@ static uint32_t or_else(uint32_t given, uint32_t otherwise)
     return given ? given : otherwise;
 }
 
-/* The units that the busiest warp has in a layer. */
-static uint32_t units_in_turn(const decode_spec *spec, uint32_t warps)
-{
-    uint32_t units = 0;
-    for (const phase *const *each = spec->architecture->phases; *each; each++) {
-        uint32_t rows = 0, columns = 1;
-        for (unsigned i = 0; i < (*each)->matrix_count; i++) {
-            rows += ceil_div(ptx_tensor_rows(&spec->shape, (*each)->matrices[i]),
-                             or_else(spec->sm_count, 1));
-            columns =
-                ceil_div(ptx_tensor_columns(&spec->shape, (*each)->matrices[i]), COLUMN_WEIGHTS);
-        }
-        const uint32_t groups = ceil_div(columns, warps);
-        units += groups * ceil_div(ceil_div(rows, TILE_ROWS), warps / ceil_div(columns, groups));
-    }
-    return units;
-}
-
 static uint32_t largest_unit(const decode_spec *spec)
 {
     const ptx_tensor last = spec->sm_count ? PTX_TENSOR_OUTPUT : PTX_TENSOR_DOWN;
@@ -107,16 +90,18 @@ static uint32_t largest_unit(const decode_spec *spec)
     return unit_bytes(TILE_ROWS, pitch);
 }
 
-/* Attention keeps a head's sums in registers, so wide heads leave room for fewer warps. A block of
- * up to 16 warps, the producer among them, has 128 registers for each thread; a larger one has 96,
- * which are too few for the portable form and for weights in F32. */
+/* Attention keeps a head's sums in registers, so wide heads leave room for fewer warps. Otherwise
+ * a warp for each column of a group is best: more only add polls. A model of few columns gets 12,
+ * for its attention. With the producer they are at most 16, which leaves 128 registers a thread. */
 static uint32_t best_warps(const decode_spec *spec)
 {
+    enum { FEW = 8, USUAL = 12, MOST = 15 };
     if (spec->shape.head_dim > 128 || spec->shared_bytes < 64 * 1024)
-        return 8;
-    const bool is_lean =
-        spec->bulk_copies && largest_unit(spec) < TILE_ROWS * COLUMN_WEIGHTS * sizeof(float);
-    return is_lean && units_in_turn(spec, 16) < units_in_turn(spec, 15) ? 16 : 15;
+        return FEW;
+    if (!spec->sm_count)
+        return MOST;
+    const uint32_t columns = ceil_div(spec->shape.hidden, COLUMN_WEIGHTS);
+    return columns <= USUAL ? USUAL : ceil_div(columns, ceil_div(columns, MOST));
 }
 
 static void complete_tuning(decode_spec *spec)
@@ -252,6 +237,21 @@ static uint32_t take(uint32_t *end, uint32_t bytes)
     return start;
 }
 
+/* The scout goes at 85% of the memory's peak, since polls are slow when it is saturated. What it
+ * fetches is evicted unread unless it takes well under half of L2. */
+static void plan_scout(decode_plan *plan)
+{
+    decode_spec *spec = &plan->spec;
+    decode_tuning *t = &spec->tuning;
+    if (!spec->bulk_copies || !plan->blocks || !spec->bytes_per_clock)
+        return;
+    t->lead = or_else(t->lead, spec->l2_bytes / 4 / plan->blocks);
+    if (t->lead >= t->chunk)
+        plan->scout_period =
+            most((uint32_t)((double)t->chunk * plan->blocks / (0.85 * spec->bytes_per_clock)), 1);
+    plan->is_memory_bound = plan->layers_bytes / spec->shape.layers >= 2 * spec->shared_bytes;
+}
+
 static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])
 {
     const decode_spec *spec = &plan->spec;
@@ -268,6 +268,7 @@ static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])
     uint32_t end = 0;
     s->full = take(&end, MAX_SLOTS * sizeof(uint64_t));
     s->empty = take(&end, MAX_SLOTS * sizeof(uint64_t));
+    s->scans = take(&end, plan->scout_period ? sizeof(uint32_t) : 0);
     s->best = take(&end, sizeof(uint64_t));
     s->squares = take(&end, WARP * sizeof(float));
     s->turns = take(&end, head_dim * sizeof(float));
@@ -336,6 +337,7 @@ bool ptxd_plan(decode_plan *plan, const decode_spec *spec, char fault[PLAN_FAULT
         plan_phases(plan, 0);
     else if (!plan_tapes(plan, fault))
         return false;
+    plan_scout(plan);
     plan_scratch(plan);
     return plan_shared(plan, fault);
 }

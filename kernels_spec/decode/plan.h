@@ -23,7 +23,7 @@ enum {
 
 /* 0 leaves a choice to the plan. */
 typedef struct decode_tuning {
-    uint32_t warps, chunk, depth, copies, solo, sums;
+    uint32_t warps, chunk, depth, copies, solo, sums, lead;
 } decode_tuning;
 
 typedef struct decode_spec {
@@ -36,6 +36,7 @@ typedef struct decode_spec {
     uint32_t blocks;        /* 0: the best for sm_count */
     uint32_t shared_bytes;
     uint32_t patience;
+    uint32_t l2_bytes, bytes_per_clock; /* of the device's memory, by the SMs' clock; 0: unknown */
     bool bulk_copies, trace;
     decode_tuning tuning;
 } decode_spec;
@@ -60,8 +61,8 @@ typedef struct phase_plan {
 /* Offsets in shared memory. */
 typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
-    uint32_t best, squares, turns, queries, tops, totals, fresh_scores, summaries, fresh_value,
-        sums, ring;
+    uint32_t scans, best, squares, turns, queries, tops, totals, fresh_scores, summaries,
+        fresh_value, sums, ring;
     uint32_t bytes;
 } shared_layout;
 
@@ -92,6 +93,8 @@ typedef struct decode_plan {
     uint32_t blocks;  /* 0 if the launch chooses */
     uint32_t producers, threads;
     uint32_t slots, mirror; /* the ring, and the bytes after it into which a unit may run on */
+    uint32_t scout_period;  /* the clocks in which the scout fetches a chunk; 0: there is none */
+    bool is_memory_bound;   /* else the latency between phases sets the pace */
     uint32_t sets, set_heads, query_pitch;
     uint32_t
         merged_heads; /* whose sums of all warps fit in shared memory at once; an even number */

@@ -85,6 +85,8 @@ static const ptx_option token_options[] = {
     {"format", "q4_k", "of most matrices"},
     {"finer", "q6_k", "of the output, and of v and down in every other layer"},
     {"sms", "132", "the device's multiprocessors"},
+    {"l2", "52428800", "the bytes of its L2 cache"},
+    {"rate", "1693", "the bytes that its memory can give in a clock of the SMs"},
     {"shared", "all", "the most bytes of shared memory to use"},
     {"portable", "no", "leaves Hopper's instructions out"},
     {"trace", "no", "records each phase's times"},
@@ -123,6 +125,8 @@ static ptx_fn *build_for_model(ptx_module *m, const ptx_options *given, const ch
     const uint32_t shared_bytes = ptx_option_u32(given, "shared");
     decode_spec spec = {.architecture = ptxd_architecture(ptx_option_text(given, "architecture")),
                         .sm_count = ptx_option_u32(given, "sms"),
+                        .l2_bytes = ptx_option_u32(given, "l2"),
+                        .bytes_per_clock = ptx_option_u32(given, "rate"),
                         .shared_bytes = shared_bytes ? shared_bytes : ptx_shared_limit(m),
                         .bulk_copies = has_bulk_copies((uint32_t)ptx_sm(m)) &&
                                        !ptx_option_flag(given, "portable"),

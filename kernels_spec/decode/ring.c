@@ -26,6 +26,15 @@ ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset)
                       ptx_rem(tape_offset, ring_bytes(e)));
 }
 
+/* Whether the phase of that parity is over; a new mbarrier has just finished one of parity 1. */
+static void test(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity)
+{
+    PTX_INST(e->k,
+             e->plan->spec.bulk_copies ? "mbarrier.try_wait.parity.shared.b64"
+                                       : "mbarrier.test_wait.parity.shared.b64",
+             is_over, mbarrier, parity);
+}
+
 /* One try of a wait for the chunks below `end`, in which those below `start` are passed on. */
 static void advance(const emitter *e, ptx_val awaited, ptx_val signalled, ptx_val start,
                     ptx_val end)

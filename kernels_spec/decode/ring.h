@@ -24,13 +24,4 @@ static inline ptx_val empty(const emitter *e, ptx_val slot)
     return ptx_addr(ptx_offset(shared_at(e, PTX_U64, e->plan->shared.empty), slot));
 }
 
-/* Whether the phase of that parity is over; a new mbarrier has just finished one of parity 1. */
-static inline void test(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity)
-{
-    PTX_INST(e->k,
-             e->plan->spec.bulk_copies ? "mbarrier.try_wait.parity.shared.b64"
-                                       : "mbarrier.test_wait.parity.shared.b64",
-             is_over, mbarrier, parity);
-}
-
 #endif

@@ -1,6 +1,7 @@
 /* The producer of a kernel that has a tape: one warp, which copies it chunk by chunk into the ring.
  * Its loop must outpace the memory, so it has one wait and little arithmetic. */
 #include "ring.h"
+#include "scout.h"
 
 static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, ptx_val slot,
                  ptx_val policy)
@@ -13,7 +14,9 @@ static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, ptx_
         return;
     }
     ptx_val first = ptx_mul(e->lane, PIECE_BYTES);
-    to = ptx_offset(to, first);
+    /* The shuffle hides that a part of the address is uniform. ptxas 13.0 would keep that part in a
+     * uniform register, and with a cache hint then makes an illegal instruction for sm_90. */
+    to = ptx_shfl(ptx_offset(to, first), e->lane);
     from = ptx_offset(from, first);
     for (uint32_t at = 0; at < chunk_bytes(e); at += WARP * PIECE_BYTES) {
         ptx_guard(k, ptx_lt(ptx_add(first, at), bytes));
@@ -49,21 +52,69 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
         PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
 }
 
-/* Lane 0 goes round the `empty` mbarriers, a lap behind the chunk to be sent. Lane 1 goes round the
- * `full` ones, `depth` chunks behind it: more in flight add no bandwidth, and slow every poll. */
+/* Each of the first lanes goes round a set of mbarriers, some way behind the chunk to be sent. */
+enum {
+    HAS_ROOM,    /* `empty`, a lap behind */
+    IS_SHALLOW,  /* `full`, `depth` behind: more in flight add no bandwidth, and slow every poll */
+    IS_HUNGRY,   /* `empty`, a part of a lap behind: the consumers have little left to read */
+    IS_SHALLOWER /* `full`, one nearer */
+};
+
 typedef struct lookout {
+    uint32_t lanes;
     ptx_val mbarriers;
     ptx_var slot, parity;
 } lookout;
 
-static void await_turn(const emitter *e, const lookout *l, ptx_val is_looking)
+static uint32_t depth_of(const decode_plan *plan)
 {
-    ptx_fn *k = e->k;
-    ptx_var is_over = ptx_var_from(k, ptx_bool(k, 1)), tries;
+    return least(plan->spec.tuning.depth, plan->slots);
+}
+
+/* Where latency sets the pace, a chunk fewer is in flight unless the consumers are hungry. */
+static void post_lookout(const emitter *e, lookout *l)
+{
+    const decode_plan *plan = e->plan;
+    const uint32_t depth = depth_of(plan), hungry = plan->slots * 2 / 5;
+    const uint32_t behind[] = {plan->slots, depth, hungry, depth - 1};
+    const bool eases = plan->scout_period && !plan->is_memory_bound && depth > 1 && hungry > depth;
+    l->lanes = (eases ? IS_SHALLOWER : IS_SHALLOW) + 1;
+    l->mbarriers =
+        ptx_select(ptx_eq(ptx_and(e->lane, 1), 0), shared_at(e, PTX_U64, plan->shared.empty),
+                   shared_at(e, PTX_U64, plan->shared.full));
+    ptx_val slot = ptx_u32(e->k, 0);
+    for (uint32_t lane = IS_SHALLOW; lane < l->lanes; lane++)
+        slot = ptx_select(ptx_eq(e->lane, lane), plan->slots - behind[lane], slot);
+    l->slot = ptx_var_from(e->k, slot);
+    l->parity = ptx_var_from(e->k, ptx_u32(e->k, 1));
+}
+
+/* A bit for each looking lane whose mbarrier is not ready. It never sleeps, or the scout would. */
+static ptx_val look(const emitter *e, const lookout *l, ptx_val is_looking)
+{
+    ptx_var is_over = ptx_var_from(e->k, ptx_bool(e->k, 1));
+    ptx_guard(e->k, is_looking);
+    PTX_INST(e->k, "mbarrier.test_wait.parity.shared.b64", is_over,
+             ptx_addr(ptx_offset(l->mbarriers, l->slot)), l->parity);
+    return ptx_ballot(ptx_not(is_over));
+}
+
+static ptx_val is_clear(ptx_val unready, uint32_t bits)
+{
+    return ptx_eq(ptx_and(unready, bits), 0);
+}
+
+static void await_turn(const emitter *e, const lookout *l, const scout *s, ptx_val sent)
+{
+    const uint32_t needed = 1U << HAS_ROOM | 1U << IS_SHALLOW;
+    ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_guard(k, is_looking);
-    test(e, is_over, ptx_addr(ptx_offset(l->mbarriers, l->slot)), ptx_get(l->parity));
-    ptx_break_if(k, ptx_all(is_over));
+    ptx_val unready = look(e, l, ptx_lt(e->lane, l->lanes));
+    if (s)
+        ptxd_scout(s, sent, ptx_not(is_clear(unready, 1U << HAS_ROOM)));
+    ptx_break_if(e->k, l->lanes > IS_HUNGRY ? ptx_or(is_clear(unready, needed | 1U << IS_HUNGRY),
+                                                     is_clear(unready, needed | 1U << IS_SHALLOWER))
+                                            : ptx_eq(unready, 0));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
@@ -74,34 +125,42 @@ static void move_on(const emitter *e, const lookout *l)
     ptx_set(e->k, l->slot, ptx_select(wraps, 0, ptx_add(l->slot, 1)));
 }
 
+static void await_copies(const emitter *e, const lookout *l)
+{
+    ptx_fn *k = e->k;
+    ptx_comment(k, "No copy may outlast the block, even if the consumers gave up.");
+    ptx_set(k, e->patience, INT32_MAX);
+    PTX_FOR(k, left, 0, depth_of(e->plan), 1) {
+        ptx_nounroll(k);
+        ptx_var tries;
+        ptxd_begin_wait(e, &tries);
+        ptx_val unready = look(e, l, ptx_eq(e->lane, IS_SHALLOW));
+        ptx_break_if(k, ptx_eq(unready, 0));
+        ptxd_end_wait(e, tries, SHARED_POLL);
+        move_on(e, l);
+    }
+}
+
 void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes)
 {
     ptx_fn *k = e->k;
     const decode_plan *plan = e->plan;
-    const uint32_t depth = least(plan->spec.tuning.depth, plan->slots);
     ptx_comment(k, "==== the producer streams the tape, whatever the phase ====");
     ptx_val policy = PTX_EVAL(k, PTX_U64, "createpolicy.fractional.L2::evict_first.b64", 1.0);
-    ptx_val is_first = ptx_eq(e->lane, 0);
-    lookout l = {ptx_select(is_first, shared_at(e, PTX_U64, plan->shared.empty),
-                            shared_at(e, PTX_U64, plan->shared.full)),
-                 NULL, NULL};
-    l.slot = ptx_var_from(k, ptx_select(is_first, ptx_u32(k, 0), plan->slots - depth));
-    l.parity = ptx_var_from(k, ptx_u32(k, 1));
+    lookout l;
+    scout s;
+    post_lookout(e, &l);
+    if (plan->scout_period)
+        ptxd_begin_scout(e, tape, bytes, &s);
     ptx_var slot = ptx_var_from(k, ptx_u32(k, 0));
     PTX_FOR(k, from, 0, bytes, chunk_bytes(e)) {
         ptx_nounroll(k);
-        await_turn(e, &l, ptx_lt(e->lane, 2));
+        await_turn(e, &l, plan->scout_period ? &s : NULL, from);
         ptx_break_if(k, ptx_eq(e->patience, 0));
         send_chunk(e, ptx_offset(tape, from), ptx_min(ptx_sub(bytes, from), chunk_bytes(e)),
                    ptx_get(slot), policy);
         ptx_set(k, slot, ptx_select(ptx_eq(slot, plan->slots - 1), 0, ptx_add(slot, 1)));
         move_on(e, &l);
     }
-    ptx_comment(k, "No copy may outlast the block, even if the consumers gave up.");
-    ptx_set(k, e->patience, INT32_MAX);
-    PTX_FOR(k, left, 0, depth, 1) {
-        ptx_nounroll(k);
-        await_turn(e, &l, ptx_eq(e->lane, 1));
-        move_on(e, &l);
-    }
+    await_copies(e, &l);
 }

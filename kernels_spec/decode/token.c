@@ -1,7 +1,7 @@
 /* The whole token in one launch: embedding, every layer, the final norm, logits and argmax. */
-#include "emitter.h"
 #include "kernels.h"
 #include "kernels_spec/common/rank.h"
+#include "scout.h"
 
 static const char signature[] =
     "u8 *tapes, f32 *vectors, u8 *scratch, u8 *keys, u8 *values, u64 layer_stride, u64 head_stride,"
@@ -64,6 +64,15 @@ static ptx_val layer_formats(const emitter *e)
         e->layer);
 }
 
+static cache_view cache_of(const emitter *e, ptx_val layer)
+{
+    ptx_fn *k = e->k;
+    ptx_val start = ptx_mul(ptx_cvt(PTX_U64, layer), e->layer_stride);
+    return (cache_view){ptx_offset(ptx_arg(k, "keys"), start),
+                        ptx_offset(ptx_arg(k, "values"), start), ptx_arg(k, "head_stride"),
+                        ptx_arg(k, "position_stride")};
+}
+
 /* Makes `layer` the one in hand. The output counts as one more. */
 static void enter_layer(emitter *e, ptx_val layer, ptx_val first_epoch)
 {
@@ -85,10 +94,7 @@ static void emit_layers(emitter *e, ptx_val first_epoch)
         enter_layer(e, layer, first_epoch);
         point_at_vectors(e, true);
         e->formats = layer_formats(e);
-        ptx_val in_cache = ptx_mul(ptx_cvt(PTX_U64, layer), ptx_arg(k, "layer_stride"));
-        e->cache = (cache_view){ptx_offset(ptx_arg(k, "keys"), in_cache),
-                                ptx_offset(ptx_arg(k, "values"), in_cache),
-                                ptx_arg(k, "head_stride"), ptx_arg(k, "position_stride")};
+        e->cache = cache_of(e, layer);
         for (unsigned i = 0; i < e->plan->phase_count; i++)
             ptxd_emit_phase(e, i);
     }
@@ -143,8 +149,11 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan)
     ptx_var token = ptx_var_new(k, PTX_U32);
     begin_step(&e, token);
     ptx_val first_epoch = e.epoch, wants_output = ptx_ne(ptx_arg(k, "wants_output"), 0);
+    e.layer_stride = ptx_arg(k, "layer_stride");
+    ptxd_open_scout(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, plan->spec.tuning.warps)) {
+        e.cache = cache_of(&e, ptx_u32(k, 0));
         ptxd_stream_tape(
             &e, ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e.block, plan->tape_bytes)),
             ptx_select(wants_output, ptx_u32(k, plan->streamed_bytes), plan->layers_bytes));

@@ -31,6 +31,9 @@ static ptx_status fit_device(decode_spec *spec, const ptx_device_info *device,
                         "a grid of %u blocks cannot be resident on %u SMs; ask for no more",
                         options->blocks, device->sm_count);
     spec->sm_count = device->sm_count;
+    spec->l2_bytes = (uint32_t)device->l2_bytes;
+    if (device->clock_khz)
+        spec->bytes_per_clock = (uint32_t)(device->memory_rate / 1000 / device->clock_khz);
     spec->blocks = options->blocks;
     spec->shared_bytes = options->shared_bytes ? options->shared_bytes : device->shared_per_block;
     spec->bulk_copies = !options->portable && has_bulk_copies(device->sm);

@@ -107,6 +107,7 @@ ptx_status ptx_sim_describe(ptx_device *device, const char *settings)
     info->shared_reserved = info->sm >= 80 ? KIB : 0;
     info->shared_per_sm = info->shared_per_block + info->shared_reserved;
     info->clock_khz = 1000 * 1000;
+    info->memory_rate = (uint64_t)1000 * 1000 * 1000 * 1000;
     info->l2_bytes = (uint64_t)KIB * KIB;
     info->memory_bytes = options->memory_bytes
                              ? options->memory_bytes

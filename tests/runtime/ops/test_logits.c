@@ -1,5 +1,6 @@
 /* The whole-token kernel against the float64 reference, on the shapes that trip engines up. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -205,6 +206,55 @@ TEST(each_form_grid_and_tuning)
         test_match_reference(&t, 7, 5, false);
         test_close_model(&t);
     }
+}
+
+/* What ptxas makes of the portable form's copies has depended on such things. */
+TEST(the_portable_form_with_any_number_of_warps)
+{
+    test_require_gpu();
+    random_model shape = with_heads(3584, 28, 4, 128);
+    shape.arch = "qwen2";
+    const char *path = test_save_model(random_model_build(&shape));
+    for (int warps = 8; warps <= 15; warps++) {
+        char tuning[32];
+        (void)snprintf(tuning, sizeof tuning, "warps=%d", warps);
+        ptx_model_options options = test_model_options();
+        options.portable = 1;
+        options.shared_bytes = 99 * 1024;
+        options.tuning = tuning;
+        test_model t = test_open_model(path, NULL, &options, 401);
+        test_match_reference(&t, 400, 1, false);
+        test_close_model(&t);
+    }
+}
+
+/* With so little shared memory the ring is often full, and the scout fetches the tape too. */
+TEST(the_scout_changes_no_bit)
+{
+    const char *const tunings[] = {"lead=1", "lead=5000", NULL, "lead=16777216"};
+    random_model shape = with_heads(512, 6, 2, 64);
+    shape.ffn = 1280;
+    const char *path = test_save_model(random_model_build(&shape));
+    const size_t bytes = shape.vocab * sizeof(float);
+    float *unscouted = test_zeroed(bytes, 1);
+    for (size_t i = 0; i < COUNT_OF(tunings); i++) {
+        ptx_model_options options = test_model_options();
+        options.shared_bytes = 40000;
+        options.blocks = 4;
+        options.tuning = tunings[i];
+        test_model t = test_open_model(path, NULL, &options, 1000);
+        const ptx_device_info *device = ptx_device_get_info(t.device);
+        const float *logits;
+        assert_int_equal(strstr(ptx_model_get_info(t.model)->text, "bulk.prefetch") != NULL,
+                         i > 0 && device->sm >= 90 && device->sm < 120);
+        test_match_reference(&t, 998, 1, false);
+        assert_ok(ptx_decode(t.sequence, 1, &logits));
+        if (i == 0)
+            memcpy(unscouted, logits, bytes);
+        assert_memory_equal(logits, unscouted, bytes);
+        test_close_model(&t);
+    }
+    free(unscouted);
 }
 
 TEST(each_target_has_no_race_in_any_order)
