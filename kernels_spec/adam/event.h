@@ -1,8 +1,8 @@
 /* What the kernels of a whole event and the row table that launches them agree on.
  *
  *     open_event      clears the scratch
- *     link_entries    one entry claims each row and leads it; the others chain themselves to that
- * one update_rows     a warp takes a few entries, and for each leader sums the chain in entry order
+ *     link_entries    one entry claims each row and leads it; the others chain themselves to it
+ *     update_rows     a warp for each entry; a leader's sums the chain in entry order
  *     update_crowded  a block for each row of more than 32 entries sorts them and does the same
  *
  * The claims are a hash table of the event's size, which stays in L2. A map with a place for every
@@ -15,13 +15,12 @@
 #include <stdint.h>
 
 enum {
-    PTX_ROW_WARP_ENTRIES = 32, /* the most entries of a row that is not crowded */
-    PTX_ROW_ORDER_PER_ENTRY =
-        4, /* a crowd takes under this many places in `order` for each entry */
-    PTX_ROW_CLAIMS_PER_ENTRY = 4,
-    PTX_ROW_ENTRY_THREADS = 256, /* the block of open_event and link_entries */
-    PTX_ROW_UPDATE_BATCH = 4,    /* the entries of a warp of update_rows */
-    PTX_ROW_UPDATE_THREADS = 128 /* the block of update_rows */
+    PTX_ROW_WARP_ENTRIES = 32,    /* the most entries of a row that is not crowded */
+    PTX_ROW_ORDER_PER_ENTRY = 4,  /* a crowd takes fewer places in `order` */
+    PTX_ROW_CLAIMS_PER_ENTRY = 8, /* sparse, since the longest search holds up the event */
+    PTX_ROW_ENTRY_THREADS = 256,  /* the block of open_event and link_entries */
+    PTX_ROW_UPDATE_THREADS = 64,  /* the block of update_rows */
+    PTX_ROW_RESIDENT_WARPS = 32   /* of update_rows, on an SM */
 };
 
 typedef struct ptx_row_scalars {
@@ -38,27 +37,27 @@ typedef struct ptx_row_control {
     uint32_t crowds, order_used; /* of this event */
 } ptx_row_control;
 
-/* One for each entry. An entry that is out of range has every bit of `owner` set. */
+/* One for each entry; it starts as zeros. */
 typedef struct ptx_row_link {
-    uint32_t owner;  /* a leader's row; for a follower, its leader with the top bit set */
-    uint32_t moment; /* a leader's replayed moment, an f32 */
-    uint32_t rank;   /* a leader's number of followers; a follower's place among them, from 1 */
-    uint32_t next;   /* the next follower in the chain */
+    uint32_t role; /* a leader's number of followers; a follower's leader, with the top bit set */
+    uint32_t next; /* the next follower in the chain */
 } ptx_row_link;
 
 typedef struct ptx_row_event_args {
     uint64_t table, moment, last_event, history;
-    uint64_t claims;  /* u32 [entries * PTX_ROW_CLAIMS_PER_ENTRY]: a leader, or all ones */
+    uint64_t
+        claims; /* u32 [entries * PTX_ROW_CLAIMS_PER_ENTRY]: a leader with a mark, or all ones */
     uint64_t control; /* ptx_row_control */
     uint64_t links;   /* ptx_row_link [entries] */
-    uint64_t rooms;   /* u32 [entries]: for a crowd's leader, where its entries go in `order` */
+    uint64_t rooms;   /* u32 [entries]: a crowd's room in `order`; a follower's rank, from 1 */
     uint64_t order;   /* u32 [entries * PTX_ROW_ORDER_PER_ENTRY] */
     uint64_t crowds;  /* u32 [entries / PTX_ROW_WARP_ENTRIES]: the leaders of crowded rows */
     uint64_t sums;    /* f32 [blocks of update_crowded, dim] */
     uint64_t rows, grad;
     uint64_t seed, first_row;
     uint32_t entries, table_rows;
-    ptx_row_scalars scalars; /* with event 0, the staged ones are used */
+    uint32_t foreseen, foresight_ns; /* the entries that go to L2 early, and over what time */
+    ptx_row_scalars scalars;         /* with event 0, the staged ones are used */
 } ptx_row_event_args;
 
 #endif

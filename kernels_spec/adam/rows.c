@@ -88,9 +88,10 @@ ptx_adam_walk ptx_adam_walk_by_warp(ptx_fn *k)
     return walk;
 }
 
+/* From L2, since a kernel that has started early may not have emptied its L1. */
 ptx_val ptx_adam_row_of(ptx_fn *k, ptx_val entry)
 {
-    ptx_val row = ptx_load(ptx_arg(k, "rows"), entry);
+    ptx_val row = ptx_load_with(ptx_arg(k, "rows"), entry, PTX_CG);
     ptx_val in_range = ptx_lt(ptx_bitcast(PTX_U64, ptx_cvt(PTX_S64, row)),
                               ptx_cvt(PTX_U64, ptx_arg(k, "table_rows")));
     return ptx_select(in_range, ptx_cvt(PTX_U32, row), PTX_ADAM_NONE);

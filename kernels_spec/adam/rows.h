@@ -43,14 +43,12 @@ void ptx_adam_replay(ptx_fn *k, ptx_var moment, ptx_val last_event, ptx_val end)
 typedef struct ptx_adam_update {
     uint32_t dim;
     ptx_val lane;
-    ptx_val weights; /* the row */
-    ptx_val moment;  /* where its moment goes */
-    ptx_val decayed; /* its moment, replayed up to this event */
-    ptx_val grad;    /* the matrix of gradients */
-    ptx_val entries; /* with `count`, one of the row's entries or PTX_ADAM_NONE in each lane */
-    ptx_val count;   /* of entries; NULL for one, which every lane then holds */
-    ptx_val beta2, eps, step_size, decay, grad_mul, sq_mul;
-    ptx_val noise_key; /* a u32 that seeds stochastic rounding; NULL rounds to nearest */
+    ptx_val row, event; /* the row's state is in the arguments `table`, `moment` and `last_event` */
+    ptx_val grad;       /* the matrix of gradients */
+    ptx_val entries;    /* with `count`, one of the row's entries or PTX_ADAM_NONE in each lane */
+    ptx_val count;      /* of entries; NULL for one, which every lane then holds */
+    ptx_val scalars;    /* points to a ptx_row_scalars; NULL if they are arguments of those names */
+    ptx_val noise_key;  /* a u32 that seeds stochastic rounding; NULL rounds to nearest */
 } ptx_adam_update;
 
 void ptx_adam_update_row(ptx_fn *k, const ptx_adam_update *update);

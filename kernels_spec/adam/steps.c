@@ -84,28 +84,13 @@ ptx_fn *ptx_emit_merge_rows(ptx_module *m, const ptx_adam_spec *spec)
 
 static void commit_row(ptx_fn *k, uint32_t dim, ptx_val lane, ptx_val entry, ptx_val row)
 {
-    ptx_val moment = ptx_offset(ptx_arg(k, "moment"), row), event = ptx_arg(k, "event");
-    ptx_val last_event = ptx_offset(ptx_arg(k, "last_event"), row);
-    ptx_var decayed = ptx_var_from(k, ptx_load(moment, 0));
-    ptx_adam_replay(k, decayed, ptx_load(last_event, 0), event);
-    ptx_sync_warp(k); /* every lane has read what the first is about to write */
-
     ptx_adam_update update = {.dim = dim,
                               .lane = lane,
-                              .weights = ptx_adam_row_at(ptx_arg(k, "table"), row, dim),
-                              .moment = moment,
-                              .decayed = ptx_get(decayed),
+                              .row = row,
+                              .event = ptx_arg(k, "event"),
                               .grad = ptx_arg(k, "grad"),
-                              .entries = entry,
-                              .beta2 = ptx_arg(k, "beta2"),
-                              .eps = ptx_arg(k, "eps"),
-                              .step_size = ptx_arg(k, "step_size"),
-                              .decay = ptx_arg(k, "decay"),
-                              .grad_mul = ptx_arg(k, "grad_mul"),
-                              .sq_mul = ptx_arg(k, "sq_mul")};
+                              .entries = entry};
     ptx_adam_update_row(k, &update);
-    ptx_guard(k, ptx_eq(lane, 0));
-    ptx_store(k, last_event, 0, ptx_bitcast(PTX_S32, event));
 }
 
 ptx_fn *ptx_emit_adam_rows(ptx_module *m, const ptx_adam_spec *spec)

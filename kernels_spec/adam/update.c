@@ -7,6 +7,7 @@
 
 #include <float.h>
 
+#include "event.h"
 #include "kernels_spec/common/mix.h"
 #include "kernels_spec/common/warp.h"
 
@@ -34,6 +35,20 @@ typedef struct span_sums {
     ptx_var of[MAX_TILES][CHUNK];
 } span_sums;
 
+/* Each is read where it is used, so that it holds no register while the row is on its way. */
+#define SCALAR(u, name) scalar(u, #name, offsetof(ptx_row_scalars, name))
+
+static ptx_val scalar(const ptx_adam_update *u, const char *name, size_t offset)
+{
+    return u->scalars ? ptx_load(ptx_cast(PTX_F32, ptx_offset_bytes(u->scalars, offset)), 0)
+                      : ptx_arg(ptx_fn_of(u->row), name);
+}
+
+static ptx_val weights_of(const ptx_adam_update *u)
+{
+    return ptx_adam_row_at(ptx_arg(ptx_fn_of(u->row), "table"), u->row, u->dim);
+}
+
 static ptx_val column_of(const span *s, unsigned tile, unsigned i)
 {
     return ptx_add(s->column, tile * TILE + i);
@@ -44,7 +59,8 @@ static ptx_val in_row(const span *s, unsigned tile, unsigned i)
     return ptx_lt(column_of(s, tile, s->wide ? 0 : i), s->update->dim);
 }
 
-/* Past the end of the row, this reads its last columns again; they are masked later. */
+/* Past the end of the row, this reads its last columns again; they are masked later. The loads have
+ * no hint: one that asks for early eviction makes an event 4% slower. */
 static chunk load_chunk(const span *s, ptx_val row, unsigned tile)
 {
     ptx_type type = ptx_type_of(row);
@@ -129,28 +145,78 @@ typedef struct divisor {
     ptx_val negated, reciprocal;
 } divisor;
 
+/* What turns a row's gradients into its steps. */
+typedef struct stepper {
+    divisor by;
+    ptx_val grad_mul, step_size, decay;
+} stepper;
+
 static ptx_val divided(ptx_val x, const divisor *by)
 {
     ptx_val guess = ptx_mul(x, by->reciprocal);
     return ptx_fma(ptx_fma(guess, by->negated, x), by->reciprocal, guess);
 }
 
-/* Stores the row's new moment, and gives what its gradients are divided by. */
-static void update_moment(ptx_fn *k, const ptx_adam_update *u, ptx_val squares, divisor *by)
+/* A row's moment, and the event that it is current through. */
+typedef struct row_moment {
+    ptx_var value;
+    ptx_val last_event;
+} row_moment;
+
+static void load_moment(ptx_fn *k, const ptx_adam_update *u, row_moment *m)
 {
-    ptx_val mean = ptx_div(across_lanes(PTX_ADD, squares, 32), (double)u->dim);
-    ptx_val v = ptx_add(ptx_mul(u->decayed, u->beta2), ptx_mul(mean, u->sq_mul));
-    ptx_guard(k, ptx_eq(u->lane, 0));
-    ptx_store(k, u->moment, 0, v);
-    ptx_val root = ptx_add(ptx_sqrt(v), u->eps);
-    *by = (divisor){ptx_max(ptx_neg(root), -FLT_MAX), ptx_rcp(root)};
+    m->last_event = ptx_load(ptx_arg(k, "last_event"), u->row);
+    m->value = ptx_var_from(k, ptx_load(ptx_arg(k, "moment"), u->row));
 }
 
-static ptx_val stepped(const ptx_adam_update *u, ptx_val p, ptx_val g, const divisor *by)
+/* The lanes fetch a stretch of the history together, so that it costs one trip to memory. The
+ * products are those of ptx_adam_replay, and a 1 changes nothing. */
+static void replay_in_warp(ptx_fn *k, const ptx_adam_update *u, const row_moment *m)
 {
-    ptx_val step = ptx_mul(divided(ptx_mul(g, u->grad_mul), by), u->step_size);
+    enum { EACH = 4 };
+    ptx_val first = ptx_add(ptx_bitcast(PTX_U32, ptx_max(m->last_event, 0)), 1);
+    PTX_FOR(k, start, first, ptx_select(ptx_eq(m->value, 0), 0, u->event), 32 * EACH) {
+        ptx_nounroll(k);
+        ptx_val betas[EACH];
+        for (unsigned i = 0; i < EACH; i++) {
+            ptx_val event = ptx_add(ptx_mad(u->lane, EACH, start), i);
+            betas[i] = ptx_select(
+                ptx_lt(event, u->event),
+                ptx_load_with(ptx_arg(k, "history"), ptx_min(event, ptx_sub(u->event, 1)), PTX_NC),
+                1);
+        }
+        PTX_FOR(k, holder, 0, ptx_min(ceil_div_val(ptx_sub(u->event, start), ptx_u32(k, EACH)), 32),
+                1) {
+            for (unsigned i = 0; i < EACH; i++)
+                ptx_set(k, m->value, ptx_mul(m->value, ptx_shfl(betas[i], holder)));
+        }
+    }
+}
+
+/* Stores the row's new moment, stamps it, and gives how its weights step. */
+static void update_moment(ptx_fn *k, const ptx_adam_update *u, const row_moment *m, ptx_val squares,
+                          stepper *how)
+{
+    ptx_val mean = ptx_div(across_lanes(PTX_ADD, squares, 32), (double)u->dim);
+    replay_in_warp(k, u, m);
+    ptx_val v = ptx_add(ptx_mul(m->value, SCALAR(u, beta2)), ptx_mul(mean, SCALAR(u, sq_mul)));
+    ptx_sync_warp(k); /* every lane has read what the first is about to write */
+    PTX_IF(k, ptx_eq(u->lane, 0)) {
+        ptx_store(k, ptx_arg(k, "moment"), u->row, v);
+        ptx_store(k, ptx_arg(k, "last_event"), u->row, ptx_bitcast(PTX_S32, u->event));
+    }
+    ptx_val root = ptx_add(ptx_sqrt(v), SCALAR(u, eps));
+    *how = (stepper){{ptx_max(ptx_neg(root), -FLT_MAX), ptx_rcp(root)},
+                     SCALAR(u, grad_mul),
+                     SCALAR(u, step_size),
+                     SCALAR(u, decay)};
+}
+
+static ptx_val stepped(ptx_val p, ptx_val g, const stepper *how)
+{
+    ptx_val step = ptx_mul(divided(ptx_mul(g, how->grad_mul), &how->by), how->step_size);
     ptx_val shrinks = ptx_gt(ptx_mul(step, p), 0);
-    return ptx_sub(p, ptx_select(shrinks, ptx_add(step, ptx_mul(p, u->decay)), step));
+    return ptx_sub(p, ptx_select(shrinks, ptx_add(step, ptx_mul(p, how->decay)), step));
 }
 
 ptx_val ptx_adam_noise_key(ptx_val seed, ptx_val event, ptx_val row)
@@ -177,7 +243,7 @@ static ptx_val round_pair(const ptx_adam_update *u, ptx_val low, ptx_val high, p
 
 static void store_chunk(ptx_fn *k, const span *s, unsigned tile, const ptx_val pairs[CHUNK / 2])
 {
-    ptx_val at = ptx_offset(ptx_offset(s->update->weights, s->column), tile * TILE);
+    ptx_val at = ptx_offset(ptx_offset(weights_of(s->update), s->column), tile * TILE);
     for (unsigned i = 0; i < (s->wide ? 1 : CHUNK); i++) {
         if (tile >= s->inside)
             ptx_guard(k, in_row(s, tile, i));
@@ -189,13 +255,13 @@ static void store_chunk(ptx_fn *k, const span *s, unsigned tile, const ptx_val p
 }
 
 static void step_weights(ptx_fn *k, const span *s, const chunk weights[MAX_TILES],
-                         const span_sums *g, const divisor *by)
+                         const span_sums *g, const stepper *how)
 {
     const ptx_adam_update *u = s->update;
     for (unsigned tile = 0; tile < s->tiles; tile++) {
         ptx_val p[CHUNK], pairs[CHUNK / 2];
         for (unsigned i = 0; i < CHUNK; i++)
-            p[i] = stepped(u, chunk_value(&weights[tile], i), ptx_get(g->of[tile][i]), by);
+            p[i] = stepped(chunk_value(&weights[tile], i), ptx_get(g->of[tile][i]), how);
         for (unsigned i = 0; i < CHUNK; i += 2)
             pairs[i / 2] = round_pair(u, p[i], p[i + 1], column_of(s, tile, i));
         store_chunk(k, s, tile, pairs);
@@ -208,11 +274,13 @@ static void update_held(ptx_fn *k, const ptx_adam_update *u, bool wide)
     span s = {u, wide, (u->dim + TILE - 1) / TILE, u->dim / TILE, ptx_mul(u->lane, CHUNK)};
     chunk weights[MAX_TILES];
     span_sums g;
-    divisor by;
-    load_span(&s, u->weights, weights);
+    stepper how;
+    row_moment moment;
+    load_span(&s, weights_of(u), weights);
+    load_moment(k, u, &moment);
     sum_gradients(k, &s, &g);
-    update_moment(k, u, add_squares(&s, &g, ptx_f32(k, 0)), &by);
-    step_weights(k, &s, weights, &g, &by);
+    update_moment(k, u, &moment, add_squares(&s, &g, ptx_f32(k, 0)), &how);
+    step_weights(k, &s, weights, &g, &how);
 }
 
 /* A longer one sums its gradients twice: for the moment, and for the weights. */
@@ -221,6 +289,8 @@ static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsi
     span s = {u, wide, tiles, u->dim % (tiles * TILE) == 0 ? tiles : 0, NULL};
     chunk weights[MAX_TILES];
     span_sums g;
+    row_moment moment;
+    load_moment(k, u, &moment);
     ptx_var squares = ptx_var_from(k, ptx_f32(k, 0));
     PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
         ptx_nounroll(k);
@@ -228,14 +298,14 @@ static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsi
         sum_gradients(k, &s, &g);
         ptx_set(k, squares, add_squares(&s, &g, ptx_get(squares)));
     }
-    divisor by;
-    update_moment(k, u, ptx_get(squares), &by);
+    stepper how;
+    update_moment(k, u, &moment, ptx_get(squares), &how);
     PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
         ptx_nounroll(k);
         s.column = ptx_mad(u->lane, CHUNK, start);
-        load_span(&s, u->weights, weights);
+        load_span(&s, weights_of(u), weights);
         sum_gradients(k, &s, &g);
-        step_weights(k, &s, weights, &g, &by);
+        step_weights(k, &s, weights, &g, &how);
     }
 }
 
@@ -254,7 +324,7 @@ void ptx_adam_update_row(ptx_fn *k, const ptx_adam_update *update)
         update_with(k, update, false);
         return;
     }
-    PTX_IF(k, ptx_adam_aligned(update->weights, update->grad)) {
+    PTX_IF(k, ptx_adam_aligned(weights_of(update), update->grad)) {
         update_with(k, update, true);
     }
     PTX_ELSE(k) {

@@ -14,4 +14,14 @@ static inline void follow_previous_kernel(ptx_fn *k)
     PTX_INST(k, "griddepcontrol.wait");
 }
 
+/* For the first of a chain: it waits before it lets the next start. So its followers may read what
+ * came before the chain, even ahead of their own waits. */
+static inline void lead_next_kernels(ptx_fn *k)
+{
+    if (ptx_sm(ptx_module_of(k)) < 90)
+        return;
+    PTX_INST(k, "griddepcontrol.wait");
+    PTX_INST(k, "griddepcontrol.launch_dependents");
+}
+
 #endif

@@ -63,6 +63,11 @@ void ptx_row_step_init_sized(ptx_row_step *step, size_t size)
 
 /* ---- Memory ---- */
 
+static unsigned grad_bytes(const ptx_row_table *t)
+{
+    return t->options.grad_type == PTX_GRAD_F32 ? 4 : 2;
+}
+
 /* Each block of update_crowded has a row of sums. */
 static uint32_t crowd_blocks(uint32_t entries, uint32_t dim)
 {
@@ -155,6 +160,19 @@ ptx_status ptx_row_table_bytes(const ptx_row_table_options *options, uint64_t *s
     return PTX_OK;
 }
 
+/* While the entries are linked, a quarter of L2 is filled at the memory's rate. */
+static void plan_foresight(ptx_row_table *t)
+{
+    const ptx_device_info *info = ptx_device_get_info(t->device);
+    const uint64_t entry_bytes = (uint64_t)t->options.dim * (2 + grad_bytes(t));
+    if (!info->memory_rate)
+        return;
+    t->args.foreseen = least((uint32_t)(info->l2_bytes / 4 / entry_bytes),
+                             info->sm_count * PTX_ROW_RESIDENT_WARPS);
+    t->args.foresight_ns =
+        (uint32_t)(1e9 * (double)(t->args.foreseen * entry_bytes) / (double)info->memory_rate);
+}
+
 static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY_COUNT])
 {
     const ptx_row_table_options *o = &t->options;
@@ -173,11 +191,11 @@ static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY
                                    .moment = o->moment,
                                    .last_event = o->last_event,
                                    .history = o->history,
-
                                    .seed = o->seed,
                                    .first_row = o->first_row,
                                    .table_rows = (uint32_t)o->rows};
     lay_out_scratch(o, &t->args);
+    plan_foresight(t);
     if (!t->owned[SCRATCH]) /* the caller may still be using it, on another stream */
         PTX_TRY(ptx_device_sync(t->device));
     return ptx_fill(t->device, t->args.control, 0, sizeof(ptx_row_control));
@@ -347,7 +365,7 @@ static ptx_status launch(ptx_row_table *t, ptx_stream *stream, int kernel, uint3
     ptx_launch_init(&shape);
     shape.grid[0] = blocks;
     shape.block[0] = threads;
-    shape.dependent = kernel == LINK || kernel == UPDATE || kernel == CROWDED;
+    shape.dependent = kernel >= OPEN && kernel <= CROWDED;
     return ptx_launch_kernel(stream, t->kernels[kernel], &shape, args, bytes);
 }
 
@@ -358,7 +376,7 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
 {
     PTX_TRY(check_rows(call, t, stream, rows, entries));
     PTX_TRY(check_entries(call, t, entries));
-    PTX_TRY(check_array(call, "grad", grad, t->options.grad_type == PTX_GRAD_F32 ? 4 : 2, entries));
+    PTX_TRY(check_array(call, "grad", grad, grad_bytes(t), entries));
     ptx_row_event_args args = t->args;
     args.rows = rows;
     args.grad = grad;
@@ -370,8 +388,7 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
     const uint32_t shapes[][2] = {
         [OPEN] = {entry_blocks ? entry_blocks : 1, PTX_ROW_ENTRY_THREADS},
         [LINK] = {entry_blocks, PTX_ROW_ENTRY_THREADS},
-        [UPDATE] = {ceil_div(entries, PTX_ROW_UPDATE_THREADS / 32 * PTX_ROW_UPDATE_BATCH),
-                    PTX_ROW_UPDATE_THREADS},
+        [UPDATE] = {ceil_div(entries, PTX_ROW_UPDATE_THREADS / 32), PTX_ROW_UPDATE_THREADS},
         [CROWDED] = {crowd_blocks(entries, dim), least(most(round_up(dim, 32), 256), 1024)}};
     for (int i = OPEN; i <= CROWDED; i++)
         PTX_TRY(launch(t, stream, i, shapes[i][0], shapes[i][1], &args, sizeof args));

@@ -128,6 +128,21 @@ TEST(two_hundred_events_equal_the_dense_optimiser_bit_for_bit)
     compare_and_close(&r);
 }
 
+TEST(a_row_replays_any_number_of_missed_events)
+{
+    const uint32_t missed[] = {0, 1, 3, 4, 5, 127, 128, 129, 256, 290};
+    rig r = open_rig(test_device(), options_of(COUNT_OF(missed), 8, COUNT_OF(missed)), 0);
+    for (uint32_t event = 1; event < 295; event++) {
+        uint32_t entries = 0;
+        draw_event(&r, COUNT_OF(missed), 1);
+        for (size_t row = 0; row < COUNT_OF(missed); row++)
+            if (event == 1 || event == missed[row] + 2)
+                r.rows[entries++] = (int64_t)row;
+        run_event(&r, entries);
+    }
+    compare_and_close(&r);
+}
+
 TEST(any_dim_type_and_alignment)
 {
     const uint32_t dims[] = {1, 2, 7, 8, 9, 255, 256, 264, 768, 1024, 1032, 1536, 2051};
@@ -242,6 +257,51 @@ TEST(a_graph_replays_with_new_scalars)
     assert_int_equal(report.unstaged, 1);
     ptx_graph_free(graph);
     compare_and_close(&r);
+}
+
+/* An event's kernels start early, and must still see what was queued just before them. */
+TEST(events_and_copies_can_follow_each_other_with_no_wait)
+{
+    enum {
+        EVENTS = 6,
+        ENTRIES = 600,
+        DIM = 8,
+        ROW_BYTES = 4 * ENTRIES,
+        GRAD_BYTES = 2 * DIM * ENTRIES
+    };
+    for (int is_captured = 0; is_captured < 2; is_captured++) {
+        rig r = open_rig(test_device(), options_of(400, DIM, ENTRIES), 0);
+        const ptx_devptr rows = test_upload(r.device, NULL, (size_t)EVENTS * ROW_BYTES),
+                         grad = test_upload(r.device, NULL, (size_t)EVENTS * GRAD_BYTES);
+        ptx_row_step steps[EVENTS];
+        ptx_graph *graph = NULL;
+        for (size_t i = 0; i < EVENTS; i++) {
+            draw_event(&r, ENTRIES, i % 3 ? 400 : 9);
+            prepare_event(&r, ENTRIES);
+            steps[i] = r.step;
+            assert_ok(ptx_copy_async(r.stream, rows + i * ROW_BYTES, r.device_rows, ROW_BYTES));
+            assert_ok(ptx_copy_async(r.stream, grad + i * GRAD_BYTES, r.device_grad, GRAD_BYTES));
+            assert_ok(ptx_stream_sync(r.stream));
+        }
+        if (is_captured)
+            assert_ok(ptx_capture_begin(r.stream));
+        for (size_t i = 0; i < EVENTS; i++) {
+            if (i % 2)
+                assert_ok(ptx_copy_async(r.stream, r.device_rows, rows + i * ROW_BYTES, ROW_BYTES));
+            assert_ok(ptx_row_table_step(r.table, r.stream, &steps[i],
+                                         i % 2 ? r.device_rows : rows + i * ROW_BYTES,
+                                         grad + i * GRAD_BYTES, ENTRIES));
+        }
+        if (is_captured) {
+            assert_ok(ptx_capture_end(r.stream, &graph));
+            assert_ok(ptx_graph_launch(graph, r.stream));
+        }
+        assert_ok(ptx_stream_sync(r.stream));
+        ptx_graph_free(graph);
+        ptx_free(r.device, rows);
+        ptx_free(r.device, grad);
+        compare_and_close(&r);
+    }
 }
 
 TEST(stochastic_rounding_moves_a_weight_of_one_by_small_steps)

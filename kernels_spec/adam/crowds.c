@@ -1,0 +1,93 @@
+/* update_crowded: a block for each row that has more entries than a warp has lanes. */
+#include "event_frame.h"
+
+enum { SUM_DEPTH = 16 /* gradients that a crowd's thread has in flight */ };
+
+/* Puts each pair of places (low, low ^ flip) in order, where low lacks the bit `gap`. */
+static void order_pairs(ptx_fn *k, ptx_val list, ptx_val count, ptx_val gap, ptx_val flip)
+{
+    PTX_FOR(k, pair, ptx_sreg(k, PTX_TID_X), count, ptx_sreg(k, PTX_NTID_X)) {
+        ptx_val low = ptx_add(pair, ptx_and(pair, ptx_not(ptx_sub(gap, 1))));
+        ptx_val high = ptx_xor(low, flip);
+        ptx_break_if(k, ptx_ge(low, count));
+        ptx_continue_if(k, ptx_ge(high, count));
+        ptx_val a = ptx_load(list, low), b = ptx_load(list, high);
+        ptx_continue_if(k, ptx_lt(a, b));
+        ptx_store(k, list, low, b);
+        ptx_store(k, list, high, a);
+    }
+    ptx_barrier(k);
+}
+
+/* A bitonic sort whose every comparison ascends, so that the list needs no padding. */
+static void sort_in_block(ptx_fn *k, ptx_val list, ptx_val count)
+{
+    ptx_var run = ptx_var_from(k, ptx_u32(k, 1));
+    PTX_LOOP(k) {
+        ptx_break_if(k, ptx_ge(run, count));
+        ptx_var gap = ptx_var_from(k, run);
+        ptx_var flip = ptx_var_from(k, ptx_sub(ptx_mul(run, 2), 1));
+        PTX_LOOP(k) {
+            order_pairs(k, list, count, ptx_get(gap), ptx_get(flip));
+            ptx_set(k, gap, ptx_shr(gap, 1));
+            ptx_set(k, flip, gap);
+            ptx_break_if(k, ptx_eq(gap, 0));
+        }
+        ptx_set(k, run, ptx_mul(run, 2));
+    }
+}
+
+/* Adds to `sum` one column of the gradients that list[first], list[first + 1] ... name. */
+static void add_gradients(ptx_fn *k, ptx_var sum, ptx_val column, uint32_t dim, ptx_val first,
+                          unsigned count)
+{
+    ptx_val total = ptx_get(sum);
+    for (unsigned i = 0; i < count; i++) {
+        ptx_val entry =
+            count > 1 ? ptx_elem(ptx_load_v4(first, i & ~3U), i % 4) : ptx_load(first, 0);
+        ptx_val g = ptx_load_with(ptx_adam_row_at(column, entry, dim), 0, PTX_NC);
+        total = ptx_add(total, ptx_type_of(g) == PTX_F32 ? g : ptx_cvt(PTX_F32, g));
+    }
+    ptx_set(k, sum, total);
+}
+
+/* sums = the listed gradients, added in order, with a thread for each column. */
+static void sum_in_block(ptx_fn *k, ptx_val sums, uint32_t dim, ptx_val list, ptx_val count)
+{
+    ptx_val whole = ptx_and(count, ~(SUM_DEPTH - 1));
+    PTX_FOR(k, i, ptx_sreg(k, PTX_TID_X), dim, ptx_sreg(k, PTX_NTID_X)) {
+        ptx_val column = ptx_offset(ptx_arg(k, "grad"), i);
+        ptx_var sum = ptx_var_from(k, ptx_f32(k, -0.0)); /* x + -0 is x, for every x */
+        PTX_FOR(k, at, 0, whole, SUM_DEPTH) {
+            add_gradients(k, sum, column, dim, ptx_offset(list, at), SUM_DEPTH);
+        }
+        PTX_FOR(k, at, whole, count, 1) {
+            add_gradients(k, sum, column, dim, ptx_offset(list, at), 1);
+        }
+        ptx_store(k, sums, i, sum);
+    }
+    ptx_barrier(k);
+}
+
+void ptx_row_emit_update_crowded(ptx_module *m, const ptx_adam_spec *spec)
+{
+    ptx_fn *k;
+    ptx_row_begin_kernel(m, spec, "update_crowded", &k);
+    ptx_maxntid(k, 1024);
+    follow_previous_kernel(k);
+    ptx_val block = ptx_sreg(k, PTX_CTAID_X);
+    ptx_val crowds = ptx_select(is_event(k), ptx_load(CONTROL(k, crowds), 0), 0);
+    PTX_FOR(k, crowd, block, crowds, ptx_sreg(k, PTX_NCTAID_X)) {
+        ptx_val leader = ptx_load(ptx_arg(k, "crowds"), crowd);
+        ptx_val list = room_of(k, leader), count = ptx_add(ptx_load(link_of(k, leader), ROLE), 1);
+        ptx_val sums = ptx_adam_row_at(ptx_arg(k, "sums"), block, spec->dim);
+        sort_in_block(k, list, count);
+        sum_in_block(k, sums, spec->dim, list, count);
+        PTX_IF(k, ptx_lt(ptx_sreg(k, PTX_TID_X), 32)) {
+            ptx_adam_update update = ptx_row_update_of(k, spec, ptx_adam_row_of(k, leader));
+            update.grad = sums;
+            update.entries = ptx_u32(k, 0);
+            ptx_adam_update_row(k, &update);
+        }
+    }
+}

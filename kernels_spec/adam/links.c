@@ -1,0 +1,71 @@
+/* link_entries: one entry of each row leads it, and the others chain themselves to that one. */
+#include "event_frame.h"
+
+#include "kernels_spec/common/mix.h"
+
+/* A crowd's size is not known until all have joined. So each follower whose rank is a power of two
+ * takes a room of twice that size, and the largest is kept: it holds everyone. */
+static void reserve_room(ptx_fn *k, ptx_val leader, ptx_val rank)
+{
+    ptx_var at = ptx_var_new(k, PTX_U32);
+    ptx_atomic(k, at, PTX_ADD, CONTROL(k, order_used), ptx_mul(rank, 2), 0);
+    ptx_val room = ptx_or(ptx_shl(ptx_bfind(rank), ROOM_START_BITS), ptx_div(at, LEAST_ROOM));
+    ptx_reduce(k, PTX_MAX, ptx_offset(ptx_arg(k, "rooms"), leader), room, 0);
+    PTX_IF(k, ptx_eq(rank, PTX_ROW_WARP_ENTRIES)) {
+        ptx_atomic(k, at, PTX_ADD, CONTROL(k, crowds), 1, 0);
+        ptx_store(k, ptx_arg(k, "crowds"), at, leader);
+    }
+}
+
+static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
+{
+    ptx_var before = ptx_var_new(k, PTX_U32), next = ptx_var_new(k, PTX_U32);
+    ptx_atomic(k, before, PTX_ADD, ptx_offset(link_of(k, leader), ROLE), 1, 0);
+    ptx_atomic(k, next, PTX_EXCH, ptx_offset(link_of(k, leader), NEXT), e, 0);
+    ptx_val rank = ptx_add(before, 1);
+    ptx_store(k, link_of(k, e), 0, ptx_vec(ptx_or(leader, FOLLOWER), ptx_get(next)));
+    ptx_store(k, ptx_arg(k, "rooms"), e, rank);
+    PTX_IF(k, ptx_and(ptx_ge(rank, PTX_ROW_WARP_ENTRIES), ptx_eq(ptx_popc(rank), 1))) {
+        reserve_room(k, leader, rank);
+    }
+}
+
+/* The first entry to take a place for its row in the hash table leads that row. The bits that its
+ * number leaves free are from the row's hash, so that most other rows pass on without a load. */
+static void claim_row(ptx_fn *k, ptx_val e, ptx_val row, ptx_var leader)
+{
+    ptx_val entries = ptx_arg(k, "entries"), places = ptx_mul(entries, PTX_ROW_CLAIMS_PER_ENTRY);
+    ptx_val hash = mix32(row), mark = ptx_shl(hash, ptx_add(ptx_bfind(entries), 1));
+    ptx_var place = ptx_var_from(k, ptx_mul_hi(hash, places)), seen = ptx_var_new(k, PTX_U32);
+    PTX_LOOP(k) {
+        ptx_cas(k, seen, ptx_offset(ptx_arg(k, "claims"), place), PTX_ADAM_NONE, ptx_or(mark, e),
+                0);
+        ptx_set(k, leader, ptx_select(ptx_eq(seen, PTX_ADAM_NONE), e, ptx_xor(seen, mark)));
+        ptx_break_if(k, ptx_eq(seen, PTX_ADAM_NONE));
+        PTX_IF(k, ptx_lt(leader, entries)) {
+            ptx_break_if(k, ptx_eq(ptx_adam_row_of(k, ptx_get(leader)), row));
+        }
+        ptx_set(k, place, ptx_select(ptx_eq(ptx_add(place, 1), places), 0, ptx_add(place, 1)));
+    }
+}
+
+void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
+{
+    ptx_fn *k;
+    ptx_row_begin_kernel(m, spec, "link_entries", &k);
+    ptx_val e = thread_in_grid(k);
+    ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
+    ptx_val row = ptx_adam_row_of(k, e);
+    follow_previous_kernel(k);
+    PTX_IF(k, ptx_eq(row, PTX_ADAM_NONE)) {
+        ptx_reduce(k, PTX_ADD, ptx_cast(PTX_U64, CONTROL(k, out_of_range)),
+                   ptx_cvt(PTX_U64, is_event(k)), 0);
+        ptx_return(k);
+    }
+
+    ptx_var leader = ptx_var_new(k, PTX_U32);
+    claim_row(k, e, row, leader);
+    PTX_IF(k, ptx_ne(leader, e)) {
+        join_leader(k, e, ptx_get(leader));
+    }
+}
