@@ -111,7 +111,7 @@ static void complete_tuning(decode_spec *spec)
     t->chunk = or_else(t->chunk, spec->shared_bytes < 64 * 1024 ? 2048 : 9216);
     t->depth = or_else(t->depth, 4);
     t->copies = or_else(t->copies, 4);
-    t->solo = or_else(t->solo, 3 * 8 * t->warps);
+    t->solo = or_else(t->solo, 224);
     t->sums = or_else(t->sums, least(spec->shared_bytes / 6, 18 * 1024));
     spec->patience = least(or_else(spec->patience, MOST_PATIENCE / 8), MOST_PATIENCE);
 }

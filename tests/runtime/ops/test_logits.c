@@ -61,7 +61,7 @@ TEST(grouped_heads_short_and_long)
         const random_model shape = with_heads(256, heads[i][0], heads[i][1], 64);
         test_model t = test_open_random(&shape, 1000);
         test_match_reference(&t, 0, 10, false);
-        test_match_reference(&t, 382, 5, false);
+        test_match_reference(&t, 222, 5, false);
         test_match_reference(&t, 901, 2, false);
         test_close_model(&t);
     }
