@@ -51,7 +51,8 @@ static ptx_val load_row(const scanner *s, ptx_val row, uint32_t lanes, ptx_flags
     return ptx_vec_of(words, count);
 }
 
-/* Positions past the end read the last one, and get no weight. */
+/* Positions past the end read the last one, and get no weight. The hint lets L2 evict a row once it
+ * is read, and so spares what the scout has fetched. */
 static void fetch(const scanner *s, ptx_var into, ptx_val base, ptx_val first, ptx_val ahead,
                   uint32_t lanes)
 {
@@ -293,7 +294,7 @@ static void run_task(const emitter *e, const task *t)
     ptx_fn *k = e->k;
     const uint32_t head_dim = e->plan->spec.shape.head_dim, warps = e->plan->spec.tuning.warps;
     scanner s = {e, t, head_dim, ptx_div(e->lane, 4), ptx_rem(e->lane, 4), .keys = NULL};
-    ptxd_tell_scout(e, t, SCAN_BEGINS);
+    ptxd_tell_scout(e, SCAN_BEGINS);
     s.keys = zeroed(k, PTX_U32, head_dim / 2 / KEY_LANES);
     for (int i = 0; i < 2; i++)
         s.values[i] = zeroed(k, PTX_U32, head_dim / 2 / VALUE_LANES);
@@ -314,7 +315,7 @@ static void run_task(const emitter *e, const task *t)
     }
     ptxd_sync_consumers(e);
     scan(&s, start, ptx_select(t->is_split, unscouted, t->end));
-    ptxd_tell_scout(e, t, SCAN_IS_OVER);
+    ptxd_tell_scout(e, SCAN_IS_OVER);
     merge(&s);
 }
 

@@ -19,11 +19,11 @@ void ptxd_open_scout(const emitter *e)
     ptx_store(e->k, progress(e), 0, 0);
 }
 
-void ptxd_tell_scout(const emitter *e, const task *t, scan_stage stage)
+void ptxd_tell_scout(const emitter *e, scan_stage stage)
 {
     if (!e->plan->scout_period)
         return;
-    ptx_guard(e->k, ptx_and(t->is_split, ptx_eq(e->thread, 0)));
+    ptx_guard(e->k, ptx_eq(e->thread, 0));
     ptx_store_with(e->k, progress(e), 0, ptx_mad(e->layer, 2, (uint32_t)stage),
                    PTX_RELAXED | PTX_CTA);
 }
@@ -42,7 +42,7 @@ void ptxd_begin_scout(const emitter *e, ptx_val tape, ptx_val tape_bytes, scout 
     ptx_fn *k = e->k;
     ptx_val is_there, zero = ptx_u32(k, 0);
     const task t = ptxd_first_task(e, &is_there);
-    ptx_val has_rows = ptx_and(ptx_and(is_there, t.is_split), ptx_lt(t.begin, t.end));
+    ptx_val has_rows = ptx_and(is_there, ptx_lt(t.begin, t.end));
     ptx_val rows = ptx_min(ptx_sub(t.end, t.begin), ptxd_scouted_positions(e));
     *s = (scout){.e = e,
                  .tape = tape,

@@ -25,8 +25,8 @@ void ptxd_scout(const scout *s, ptx_val sent, ptx_val is_ring_full);
 
 /* For the consumers, around their scan of the cache. */
 typedef enum scan_stage { SCAN_BEGINS = 1, SCAN_IS_OVER = 2 } scan_stage;
-void ptxd_tell_scout(const emitter *e, const task *t, scan_stage stage);
-/* How many of a split task's first positions the scout sees to. */
+void ptxd_tell_scout(const emitter *e, scan_stage stage);
+/* How many of a task's first positions the scout sees to. */
 ptx_val ptxd_scouted_positions(const emitter *e);
 
 #endif

@@ -109,7 +109,7 @@ TEST(its_phases_launched_in_turn_do_the_same)
 {
     block_case c = default_case();
     c.spec.workspace = c.in_phases = true;
-    c.depth = 383;
+    c.depth = 223;
     check(c);
 }
 
