@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host_copy.h"
 #include "model.h"
 #include "runtime/load_module.h"
 
@@ -140,7 +141,8 @@ static ptx_status upload_matrix(uploader *u, ptx_tensor matrix, uint32_t layer, 
         a.units = l->device;
         memcpy(l->host, u->units, p.unit_count * sizeof *u->units);
         if (host) {
-            memcpy(l->host + u->table_bytes, host + a.first * row_bytes, a.count * row_bytes);
+            ptx_copy_on_host(l->host + u->table_bytes, host + a.first * row_bytes,
+                             a.count * row_bytes);
             a.from = l->device + u->table_bytes;
         }
         ptx_launch launch;
