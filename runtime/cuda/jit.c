@@ -74,13 +74,20 @@ static void compile_and_keep(ptx_program *program, const jit_key *key, jit_optio
     ptx_cu.cuLinkDestroy(link);
 }
 
+/* The linker compiles a text as one part of a program, in which ptxas ignores setmaxnreg. A kernel
+ * that counts on it then spills, and can be ten times as slow. */
+static bool suits_linker(const char *text)
+{
+    return !strstr(text, "setmaxnreg");
+}
+
 /* Whatever goes wrong here, loading the text itself comes next, and tells why. */
 static void load_through_cache(ptx_program *program, const char *text, jit_options *jit)
 {
     const ptx_cuda_device *gpu = program->device->state;
     const jit_key key = {gpu->cache_folder, gpu->maker, text};
     const char *log = "";
-    if (!key.folder)
+    if (!key.folder || !suits_linker(text))
         return;
     void *image = ptx_cache_find(&key, &log);
     if (!image || !load_image(program, image, log))

@@ -1,5 +1,6 @@
 /* NVRTC, the cache of JIT results, and our declarations against NVIDIA's headers. */
 #include <ptxgen/nvrtc.h>
+#include <ptxgen/spec.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,29 @@ TEST(processes_share_the_cache_and_mend_it)
                  "{ add a & add b; wait; truncate -s 99 jit/*.jit; add c; } | wc -l && test $(cat "
                  "jit/* | wc -c) -gt 99 && test $(ls jit | wc -l) = 1",
                  test_dir());
+}
+
+TEST(a_kernel_that_moves_registers_does_not_spill_with_the_cache_on)
+{
+    test_require_gpu();
+    if (ptx_device_get_info(test_device())->sm != 90)
+        test_skip("it needs Hopper");
+    const char *const tiling = "tiling=wgmma_256x144_w8x1_s4_c2x1";
+    ptx_device_options options;
+    ptx_device *device;
+    ptx_program *program;
+    ptx_entry *entry;
+    ptx_device_options_init(&options);
+    options.cache_dir = test_path("registers");
+    assert_ok(ptx_device_open(ptx_device_get_info(test_device())->name, &options, &device));
+    ptx_module *m = ptx_module_new("sm_90a");
+    ptx_catalogue_build(m, "gemm", &tiling, 1);
+    assert_contains(test_text(m), "setmaxnreg");
+    assert_ok(ptx_program_load_entry(device, test_text(m), NULL, &program, &entry));
+    assert_int_equal(ptx_entry_get_info(entry)->local_bytes, 0);
+    ptx_program_free(program);
+    ptx_module_free(m);
+    ptx_device_close(device);
 }
 
 /* Compiles `text` with the toolkit's headers, or skips if `header` is not among them. */
