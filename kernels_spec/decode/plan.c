@@ -238,18 +238,21 @@ static uint32_t take(uint32_t *end, uint32_t bytes)
 }
 
 /* The scout goes at 85% of the memory's peak, since polls are slow when it is saturated. What it
- * fetches is evicted unread unless it takes well under half of L2. */
+ * fetches is evicted unread unless it takes well under half of L2. It lengthens the producer's
+ * loop, which on memory as fast as an H200's would hold back a large model. */
 static void plan_scout(decode_plan *plan)
 {
+    enum { LOOP_CLOCKS = 750 };
     decode_spec *spec = &plan->spec;
     decode_tuning *t = &spec->tuning;
     if (!spec->bulk_copies || !plan->blocks || !spec->bytes_per_clock)
         return;
-    t->lead = or_else(t->lead, spec->l2_bytes / 4 / plan->blocks);
-    if (t->lead >= t->chunk)
-        plan->scout_period =
-            most((uint32_t)((double)t->chunk * plan->blocks / (0.85 * spec->bytes_per_clock)), 1);
+    const uint32_t period =
+        (uint32_t)((double)t->chunk * plan->blocks / (0.85 * spec->bytes_per_clock));
     plan->is_memory_bound = plan->layers_bytes / spec->shape.layers >= 2 * spec->shared_bytes;
+    if (!plan->is_memory_bound || period >= LOOP_CLOCKS)
+        t->lead = or_else(t->lead, spec->l2_bytes / 4 / plan->blocks);
+    plan->scout_period = t->lead >= t->chunk ? most(period, 1) : 0;
 }
 
 static bool plan_shared(decode_plan *plan, char fault[PLAN_FAULT_BYTES])

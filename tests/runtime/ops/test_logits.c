@@ -1,4 +1,6 @@
 /* The whole-token kernel against the float64 reference, on the shapes that trip engines up. */
+#include <ptxgen/spec.h>
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -231,7 +233,7 @@ TEST(the_portable_form_with_any_number_of_warps)
 /* With so little shared memory the ring is often full, and the scout fetches the tape too. */
 TEST(the_scout_changes_no_bit)
 {
-    const char *const tunings[] = {"lead=1", "lead=5000", NULL, "lead=16777216"};
+    const char *const tunings[] = {"lead=1", "lead=5000", "lead=65536", "lead=16777216"};
     random_model shape = with_heads(512, 6, 2, 64);
     shape.ffn = 1280;
     const char *path = test_save_model(random_model_build(&shape));
@@ -255,6 +257,24 @@ TEST(the_scout_changes_no_bit)
         test_close_model(&t);
     }
     free(unscouted);
+}
+
+TEST(a_large_model_has_a_scout_only_where_the_producer_has_time_for_it)
+{
+    const struct {
+        const char *keys[2];
+        bool has_scout;
+    } cases[] = {{{"rate=1693", "ffn=18944"}, true},
+                 {{"rate=2431", "ffn=18944"}, false},
+                 {{"rate=2431", "ffn=1024"}, true},
+                 {{"rate=2431", "tuning=lead=99999"}, true},
+                 {{"rate=0", "ffn=1024"}, false}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ptx_module *m = ptx_module_new("sm_90a");
+        assert_non_null(ptx_catalogue_build(m, "decode_token", cases[i].keys, 2));
+        assert_int_equal(strstr(ptx_text(m), "bulk.prefetch") != NULL, cases[i].has_scout);
+        ptx_module_free(m);
+    }
 }
 
 TEST(each_target_has_no_race_in_any_order)
