@@ -269,6 +269,7 @@ static void scan(scanner *s, ptx_val start, ptx_val unscouted)
 {
     ptx_fn *k = s->e->k;
     const uint32_t stride = s->e->plan->spec.tuning.warps * STEP;
+    const bool has_room = ptx_sm(ptx_module_of(k)) >= 90; /* before that, early keys spill */
     s->top = ptx_var_from(k, ptx_f32(k, NO_SCORE));
     s->total = zeroed(k, PTX_F32, 1);
     for (uint32_t word = 0; word < s->head_dim / 2 / VALUE_LANES; word++)
@@ -277,11 +278,15 @@ static void scan(scanner *s, ptx_val start, ptx_val unscouted)
         ptx_nounroll(k);
         ptx_val scores[2], next = ptx_add(first, stride), goes_on = ptx_lt(next, s->task->end);
         score(s, first, scores);
-        PTX_IF(k, goes_on) {
-            fetch_keys(s, next);
+        if (has_room) {
+            PTX_IF(k, goes_on) {
+                fetch_keys(s, next);
+            }
         }
         add_values(s, scores);
         ptx_break_if(k, ptx_not(goes_on));
+        if (!has_room)
+            fetch_keys(s, next);
         fetch_values(s, next);
         foresee(s, ptx_add(next, stride), unscouted);
     }
