@@ -31,7 +31,7 @@ TEST(a_decoder_of_each_head_size)
         for (size_t j = 0; j < COUNT_OF(head_dims); j++) {
             random_model shape = random_model_default();
             shape.arch = ptx_architecture_name((i + j) % 3);
-            shape.hidden = shape.ffn = 4096; /* for the most warps, and so the fewest registers */
+            shape.hidden = shape.ffn = 3840; /* for the most warps, and so the fewest registers */
             shape.layers = 1;
             shape.vocab = 64;
             shape.head_dim = head_dims[j];
