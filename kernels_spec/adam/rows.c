@@ -107,10 +107,15 @@ ptx_val ptx_adam_aligned(ptx_val a, ptx_val b)
     return ptx_eq(ptx_and(ptx_or(ptx_to_int(a), ptx_to_int(b)), 15), 0);
 }
 
+ptx_val ptx_adam_first_missed(ptx_val last_event)
+{
+    return ptx_add(ptx_bitcast(PTX_U32, ptx_max(last_event, 0)), 1);
+}
+
 void ptx_adam_replay(ptx_fn *k, ptx_var moment, ptx_val last_event, ptx_val end)
 {
     ptx_val history = ptx_arg(k, "history");
-    ptx_val first = ptx_add(ptx_bitcast(PTX_U32, ptx_max(last_event, 0)), 1);
+    ptx_val first = ptx_adam_first_missed(last_event);
     /* Zero stays zero, which spares a row's first update the whole history. */
     PTX_IF(k, ptx_ne(moment, 0)) {
         PTX_FOR(k, event, first, end, 1) {

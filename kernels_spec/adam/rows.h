@@ -36,6 +36,9 @@ ptx_val ptx_adam_row_at(ptx_val matrix, ptx_val index, uint32_t dim);
 /* Whether both pointers are aligned to 16 bytes. */
 ptx_val ptx_adam_aligned(ptx_val a, ptx_val b);
 
+/* The first event, as a u32, whose decay a row with this `last_event` (s32) has missed. */
+ptx_val ptx_adam_first_missed(ptx_val last_event);
+
 /* Multiplies `moment` by history[e] for each e after `last_event` (s32) and before `end`. */
 void ptx_adam_replay(ptx_fn *k, ptx_var moment, ptx_val last_event, ptx_val end);
 

@@ -174,7 +174,7 @@ static void load_moment(ptx_fn *k, const ptx_adam_update *u, row_moment *m)
 static void replay_in_warp(ptx_fn *k, const ptx_adam_update *u, const row_moment *m)
 {
     enum { EACH = 4 };
-    ptx_val first = ptx_add(ptx_bitcast(PTX_U32, ptx_max(m->last_event, 0)), 1);
+    ptx_val first = ptx_adam_first_missed(m->last_event);
     PTX_FOR(k, start, first, ptx_select(ptx_eq(m->value, 0), 0, u->event), 32 * EACH) {
         ptx_nounroll(k);
         ptx_val betas[EACH];

@@ -14,6 +14,14 @@ static inline ptx_val across_lanes(ptx_operation op, ptx_val v, unsigned lanes)
     return v;
 }
 
+/* Opens a ptx_if that one lane of the warp enters (sm_90). */
+static inline void if_elected(ptx_fn *k)
+{
+    ptx_var is_elected = ptx_var_new(k, PTX_PRED);
+    PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), is_elected), PTX_ALL_LANES);
+    ptx_if(k, is_elected);
+}
+
 /* `op` over `count` values, as a balanced tree. It overwrites them. */
 static inline ptx_val fold(ptx_operation op, ptx_val *values, unsigned count)
 {

@@ -58,12 +58,10 @@ void ptxd_begin_scout(const emitter *e, ptx_val tape, ptx_val tape_bytes, scout 
 
 static void prefetch(ptx_fn *k, const ptx_val *starts, size_t count, ptx_val bytes)
 {
-    ptx_var is_leader = ptx_var_new(k, PTX_PRED);
-    PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), is_leader), PTX_ALL_LANES);
-    PTX_IF(k, is_leader) {
-        for (size_t i = 0; i < count; i++)
-            PTX_INST(k, "cp.async.bulk.prefetch.L2.global", ptx_addr(starts[i]), bytes);
-    }
+    if_elected(k);
+    for (size_t i = 0; i < count; i++)
+        PTX_INST(k, "cp.async.bulk.prefetch.L2.global", ptx_addr(starts[i]), bytes);
+    ptx_end(k);
 }
 
 static void fetch_cache(const scout *s)

@@ -32,11 +32,8 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
     const bool is_bulk = e->plan->spec.bulk_copies;
     ptx_val offset = ptx_mul(slot, chunk_bytes(e));
     ptx_val to = ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring), offset);
-    if (is_bulk) {
-        ptx_var is_leader = ptx_var_new(k, PTX_PRED);
-        PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), is_leader), PTX_ALL_LANES);
-        ptx_if(k, is_leader);
-    }
+    if (is_bulk)
+        if_elected(k);
     PTX_IF(k, ptx_lt(offset, e->plan->mirror)) {
         ptx_val mirrored = ptx_min(ptx_sub(e->plan->mirror, offset), bytes);
         if (is_bulk)

@@ -293,11 +293,9 @@ void ptx_gemm_wgmma_body(const gemm_kernel *g)
         if (g->moves_budget)
             PTX_INST(k, "setmaxnreg.dec.sync.aligned.u32", LOADER_REGISTERS);
         PTX_IF(k, ptx_eq(warp, g->spec.warps_m)) {
-            ptx_var elected = ptx_var_new(k, PTX_PRED);
-            PTX_INST(k, "elect.sync", ptx_pair(ptx_sink(k), elected), PTX_ALL_LANES);
-            PTX_IF(k, elected) {
-                load_tiles(g);
-            }
+            if_elected(k);
+            load_tiles(g);
+            ptx_end(k);
         }
     }
     PTX_ELSE(k) {
