@@ -56,6 +56,11 @@ ptx_val ptxd_element(const emitter *e, const port *p, ptx_val index)
     return ptx_offset(own_copy(e, p), place_of(p, index));
 }
 
+static ptx_val tagged(const port *p, ptx_val value)
+{
+    return ptx_or(ptx_and(ptx_bitcast(PTX_U32, value), ~TAG_BITS), ptx_and(p->tag, TAG_BITS));
+}
+
 /* An exchange reaches the readers sooner than a store does while memory is busy. */
 void ptxd_publish(const emitter *e, const port *p, ptx_val index, ptx_val value)
 {
@@ -63,11 +68,17 @@ void ptxd_publish(const emitter *e, const port *p, ptx_val index, ptx_val value)
         ptx_store(e->k, p->given, index, ptx_cvt(PTX_F16, value));
         return;
     }
-    ptx_val word =
-        ptx_or(ptx_and(ptx_bitcast(PTX_U32, value), ~TAG_BITS), ptx_and(p->tag, TAG_BITS));
-    ptx_val to = ptx_offset(p->start, place_of(p, index));
+    ptx_val word = tagged(p, value), to = ptx_offset(p->start, place_of(p, index));
     for (uint32_t copy = 0; copy < plain_copies(e->plan); copy++)
         ptx_reduce(e->k, PTX_EXCH, ptx_offset_bytes(to, copy * bytes_of_copy(p)), word, 0);
+}
+
+void ptxd_post_four(const emitter *e, const port *p, ptx_val index, const ptx_val *values)
+{
+    ptx_val words[4];
+    for (unsigned i = 0; i < 4; i++)
+        words[i] = tagged(p, values[i]);
+    ptx_store_with(e->k, p->start, place_of(p, index), ptx_vec_of(words, 4), PTX_RELAXED);
 }
 
 ptx_val ptxd_staleness(const port *p, ptx_val word)

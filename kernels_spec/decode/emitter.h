@@ -156,6 +156,8 @@ port ptxd_port(const emitter *e, const view *of);
 /* A pointer to an element in this block's copy. */
 ptx_val ptxd_element(const emitter *e, const port *p, ptx_val index);
 void ptxd_publish(const emitter *e, const port *p, ptx_val index, ptx_val value);
+/* Four neighbours in one store, to a channel of one copy whose readers come much later. */
+void ptxd_post_four(const emitter *e, const port *p, ptx_val index, const ptx_val *values);
 /* Of a word as it was loaded: 0 if it is of this write, and so for the OR of several. */
 ptx_val ptxd_staleness(const port *p, ptx_val word);
 ptx_val ptxd_value_of(const port *p, ptx_val word);

@@ -67,7 +67,7 @@ static uint32_t settled_by(const decode_plan *plan, const stage *s)
                           : s->kind == STAGE_ELEMENTWISE ? s->input_count
                                                          : 0;
     if (plan->spec.has_rows) {
-        if (s->kind != STAGE_PRODUCT)
+        if (s->kind != STAGE_PRODUCT || plan->layout.products[s->body].splits > 1)
             return 0;
         s = writer_of(plan, s->inputs);
         read_whole = s->input_count;

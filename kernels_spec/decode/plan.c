@@ -105,7 +105,7 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
                                  : has_long_chunks(spec, net) ? 13824
                                                               : 9216);
     t->depth = or_else(t->depth, net->experts && t->chunk < 13824 ? 6 : 4);
-    t->splits = or_else(t->splits, 1);
+    t->splits = or_else(t->splits, MOST_SPLITS_OF_K);
     t->copies = or_else(t->copies, spec->has_rows ? 1 : 4);
     t->solo = or_else(t->solo, spec->has_rows ? 256 : 224);
     t->sums = or_else(t->sums, least(spec->shared_bytes / 6, 18 * 1024));
@@ -180,9 +180,9 @@ static uint32_t take(uint32_t *end, uint32_t bytes)
 
 /* The most that any stage needs. */
 typedef struct needs {
-    uint32_t sums, squares;         /* floats */
-    uint32_t queries, tile;         /* bytes */
-    uint32_t strips, summed_strips; /* of a share; and those kept between groups and experts */
+    uint32_t sums, squares, row_squares; /* floats */
+    uint32_t queries, tile;              /* bytes */
+    uint32_t strips, summed_strips;      /* of a share; and those kept between groups and experts */
 } needs;
 
 static needs needs_of(const decode_plan *plan)
@@ -206,6 +206,8 @@ static needs needs_of(const decode_plan *plan)
                                   ? 2 * plan->spec.tuning.warps * TILE_ROWS * MOST_ROWS
                                   : p->share_rows * p->width * most(s->experts.choices, 1));
         n.strips = most(n.strips, p->strips);
+        if (s->inputs[0].has_squares)
+            n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
         n.summed_strips =
             most(n.summed_strips, ((groups_in_block(p) > 1) + s->experts.mixes) * p->strips);
         for (unsigned i = 0; i < s->matrix_count; i++)
@@ -242,7 +244,8 @@ static void plan_shared(decode_plan *plan, ptx_net *net)
     s->squares = take(&end, n.squares * sizeof(float));
     if (spec->has_rows) {
         s->turns = take(&end, 4 * sizeof(uint64_t));
-        s->verdicts = take(&end, MOST_ROWS * 4 * sizeof(uint32_t));
+        s->verdicts = take(&end, MOST_ROWS * sizeof(row_verdict));
+        s->row_squares = take(&end, n.row_squares * sizeof(float));
         s->table = take(&end, n.strips * TILE_ROWS * 2 * sizeof(uint32_t));
         s->totals_of_rows = s->fresh_rows = take(
             &end, most(n.summed_strips * FRAGMENT_BYTES, plan->most_rows * 4 * net->widest_head));

@@ -47,8 +47,8 @@ typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
     uint32_t scans, best, squares, rotations, queries, tops, totals, fresh_scores, summaries,
         fresh_value, locals, sums, codebooks, ring;
-    uint32_t routed, chosen, shares, ranks;                      /* with experts */
-    uint32_t turns, verdicts, table, totals_of_rows, fresh_rows; /* with rows */
+    uint32_t routed, chosen, shares, ranks;                                   /* with experts */
+    uint32_t turns, verdicts, row_squares, table, totals_of_rows, fresh_rows; /* with rows */
     uint32_t bytes;
 } shared_layout;
 
@@ -61,6 +61,15 @@ typedef struct decode_state {
     uint64_t row_best[MOST_ROWS];
     uint32_t row_launches[MOST_ROWS]; /* those in which the row was in use */
 } decode_state;
+
+/* What each block knows of a pass's row. One that fails goes through the pass all the same, as
+ * token 0 at the start of its sequence, and leaves nothing behind. */
+typedef struct row_verdict {
+    _Alignas(16) uint32_t position;
+    uint32_t token, launches;
+    uint32_t status;                                         /* a sequence_status */
+    uint64_t sequence[CACHE_STATE_BYTES / sizeof(uint64_t)]; /* a copy of its first bytes */
+} row_verdict;
 
 typedef struct decode_plan {
     decode_spec spec; /* with its tuning filled in */

@@ -17,8 +17,7 @@ typedef struct scanner {
     uint32_t head_dim, value_dim;
     ptx_val sink; /* of head g; may be NULL */
     ptx_val g, t;
-    ptx_val cached_end; /* of the steps that have no position in shared memory */
-    bool may_be_fresh;  /* the step in hand comes after those */
+    ptx_val cached_end; /* of the positions that are read from the cache */
     ptx_var keys, values[2];
     ptx_var top, total; /* of head g; the total is of the lane's positions alone */
     ptx_var sums[MOST_CACHED_DIM / 16];
@@ -65,37 +64,46 @@ static ptx_val load_row(const scanner *s, const ptx_val rows[2], uint32_t lanes,
 
 /* Positions past the end read the last one, and get no weight. The hint lets L2 evict a row once it
  * is read, and so spares what the prefetcher has fetched. */
-static void fetch(const scanner *s, ptx_var into, unsigned part, ptx_val first, ptx_val ahead,
-                  uint32_t lanes)
+static void fetch(const scanner *s, ptx_var into, unsigned part, ptx_val position, bool is_fresh)
 {
     const task *t = s->task;
-    ptx_val position = ptx_min(ptx_add(first, ahead), ptx_sub(t->end, 1));
-    ptx_val row =
-        cache_row(part == KEY ? t->cache.keys : t->cache.values, cache_offset(&t->cache, position));
+    const uint32_t lanes = part == KEY ? KEY_LANES : VALUE_LANES;
+    position = ptx_min(position, ptx_sub(is_fresh ? t->end : s->cached_end, 1));
+    ptx_val row = is_fresh ? fresh_row(s->e, part, ptx_sub(position, t->fresh))
+                           : cache_row(part == KEY ? t->cache.keys : t->cache.values,
+                                       cache_offset(&t->cache, position));
     ptx_val rows[2] = {NULL, NULL};
     for (uint32_t i = 0; i < ceil_div(dim_of(s, lanes), MOST_CACHED_DIM); i++) {
         ptx_val dim = part == VALUE && t->first_value ? t->first_value
                                                       : ptx_u32(s->e->k, i * MOST_CACHED_DIM);
-        rows[i] = in_cached_row(&t->cache, row, s->head_dim, dim);
-        if (s->may_be_fresh)
-            rows[i] = ptx_select(
-                ptx_lt(position, t->fresh), ptx_to_space(PTX_GENERIC, rows[i]),
-                ptx_to_space(PTX_GENERIC,
-                             ptx_offset(fresh_row(s->e, part, ptx_sub(position, t->fresh)), dim)));
+        rows[i] = is_fresh ? ptx_offset(row, dim) : in_cached_row(&t->cache, row, s->head_dim, dim);
     }
-    ptx_set(s->e->k, into,
-            load_row(s, rows, lanes, s->may_be_fresh ? 0 : PTX_NC | PTX_L1_NO_ALLOCATE));
+    ptx_set(s->e->k, into, load_row(s, rows, lanes, is_fresh ? 0 : PTX_NC | PTX_L1_NO_ALLOCATE));
 }
 
 static void fetch_keys(const scanner *s, ptx_val first)
 {
-    fetch(s, s->keys, KEY, first, s->g, KEY_LANES);
+    fetch(s, s->keys, KEY, ptx_add(first, s->g), false);
 }
 
 static void fetch_values(const scanner *s, ptx_val first)
 {
     for (int i = 0; i < 2; i++)
-        fetch(s, s->values[i], VALUE, first, ptx_mad(s->t, 2, i), VALUE_LANES);
+        fetch(s, s->values[i], VALUE, ptx_add(first, ptx_mad(s->t, 2, i)), false);
+}
+
+/* Lanes whose position is not in the cache yet take it from shared memory instead. */
+static void take_fresh_rows(const scanner *s, ptx_val first)
+{
+    ptx_fn *k = s->e->k;
+    PTX_IF(k, ptx_gt(ptx_min(ptx_add(first, STEP), s->task->end), s->task->fresh)) {
+        for (int i = -1; i < 2; i++) {
+            ptx_val position = ptx_add(first, i < 0 ? s->g : ptx_mad(s->t, 2, i));
+            PTX_IF(k, ptx_ge(position, s->task->fresh)) {
+                fetch(s, i < 0 ? s->keys : s->values[i], i < 0 ? KEY : VALUE, position, true);
+            }
+        }
+    }
 }
 
 /* ---- One step ---- */
@@ -309,47 +317,24 @@ static void scan(scanner *s, ptx_val start, ptx_val unfetched)
     s->total = zeroed(k, PTX_F32, 1);
     for (uint32_t word = 0; word < s->value_dim / 2 / VALUE_LANES; word++)
         s->sums[word] = zeroed(k, PTX_F32, 4);
-    PTX_FOR(k, first, start, s->cached_end, stride) {
+    PTX_FOR(k, first, start, s->task->end, stride) {
         ptx_nounroll(k);
-        ptx_val scores[2], next = ptx_add(first, stride), goes_on = ptx_lt(next, s->cached_end);
+        ptx_val scores[2], next = ptx_add(first, stride), is_cached = ptx_lt(next, s->cached_end);
+        if (s->task->fresh)
+            take_fresh_rows(s, first);
         score(s, first, scores);
         if (has_room) {
-            PTX_IF(k, goes_on) {
+            PTX_IF(k, is_cached) {
                 fetch_keys(s, next);
             }
         }
         add_values(s, scores);
-        ptx_break_if(k, ptx_not(goes_on));
+        ptx_continue_if(k, ptx_not(is_cached));
         if (!has_room)
             fetch_keys(s, next);
         fetch_values(s, next);
         foresee(s, ptx_add(next, stride), unfetched);
     }
-}
-
-/* They go on where the warp's steps in the cache ended. */
-static void scan_fresh_steps(scanner *s, ptx_val start)
-{
-    ptx_fn *k = s->e->k;
-    const uint32_t stride = consumer_warps(s->e) * STEP;
-    ptx_val done = ceil_div_val(ptx_sub(ptx_max(s->cached_end, start), start), ptx_u32(k, stride));
-    s->may_be_fresh = true;
-    PTX_FOR(k, first, ptx_mad(done, stride, start), s->task->end, stride) {
-        ptx_nounroll(k);
-        ptx_val scores[2];
-        fetch_keys(s, first);
-        fetch_values(s, first);
-        score(s, first, scores);
-        add_values(s, scores);
-    }
-}
-
-static ptx_val cached_end_of(const task *t)
-{
-    if (!t->fresh)
-        return t->end;
-    ptx_val whole_steps = ptx_and(ptx_sub(ptx_max(t->fresh, t->begin), t->begin), ~(STEP - 1));
-    return ptx_select(ptx_le(t->end, t->fresh), t->end, ptx_add(t->begin, whole_steps));
 }
 
 /* It counts in a head's first split. */
@@ -392,7 +377,7 @@ void ptxd_run_task(const emitter *e, const task *t, const task_steps *steps)
                  sink_of(e, t),
                  ptx_div(e->lane, 4),
                  ptx_rem(e->lane, 4),
-                 .cached_end = cached_end_of(t)};
+                 .cached_end = t->fresh ? ptx_min(t->fresh, t->end) : t->end};
     ptxd_tell_prefetcher(e, SCAN_BEGINS);
     ptx_val start = ptx_mad(e->warp, STEP, t->begin);
     ptx_val unfetched =
@@ -410,8 +395,6 @@ void ptxd_run_task(const emitter *e, const task *t, const task_steps *steps)
         fetch_first(&s, start);
     ptxd_sync_consumers(e);
     scan(&s, start, ptx_select(t->is_split, unfetched, t->end));
-    if (t->fresh)
-        scan_fresh_steps(&s, start);
     ptxd_tell_prefetcher(e, SCAN_IS_OVER);
     merge(&s);
 }

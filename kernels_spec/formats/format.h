@@ -50,6 +50,7 @@ typedef struct weight_tile {
 typedef struct slice_scales {
     ptx_val scale[2][2], offset[2][2]; /* [slice][half]; of half 0 alone without half_scales */
     ptx_val outer, outer_offset;
+    ptx_val bytes; /* the two scales and the two offsets, if they are the bytes of a word */
 } slice_scales;
 
 /* What the tensor cores multiply. */
@@ -80,6 +81,8 @@ typedef struct weight_format {
     void (*codes)(const weight_tile *tile, ptx_val codes[SLICES][4]);
     /* Signed codes plus 128, if those come cheaper than by an xor; else NULL. */
     void (*raised_codes)(const weight_tile *tile, ptx_val codes[SLICES][4]);
+    /* For codes of four bits: with junk in the other nibble of each byte. It may be NULL. */
+    void (*unmasked_codes)(const weight_tile *tile, ptx_val codes[SLICES][4]);
     void (*scales)(const weight_tile *tile, int side, slice_scales *scales);
     unsigned code_shift[2];
     bool half_scales;

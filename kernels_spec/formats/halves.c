@@ -98,6 +98,11 @@ static ptx_val fragment_of_terms(const half_tile *h, unsigned step)
                 values[0] ? ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, values[0], values[1]))
                           : terms[0][word];
         }
+        if (h->is_crossed) {
+            ptx_val first = ptx_prmt(words[side], words[2 + side], 0x5410);
+            words[2 + side] = ptx_prmt(words[side], words[2 + side], 0x7632);
+            words[side] = first;
+        }
     }
     return ptx_vec_of(words, 4);
 }
@@ -124,10 +129,9 @@ void ptxd_fragments(const half_tile *h, unsigned first, unsigned count, ptx_val 
             if (format->kind == SIGNED_CODES && !format->raised_codes)
                 bytes = ptx_xor(bytes, 0x80808080);
             for (unsigned word = 0; word < 2; word++)
-                words[2 * word + side] = ptx_bitcast(
-                    PTX_U32,
-                    ptx_fma(ptx_bitcast(PTX_F16X2, ptx_prmt(bytes, 0, word ? 0x4342 : 0x4140)),
-                            twice(scales[side], 0), twice(scales[side], 1)));
+                words[2 * word + side] =
+                    ptx_bitcast(PTX_U32, ptx_fma(ptx_bitcast(PTX_F16X2, two_codes(h, bytes, word)),
+                                                 twice(scales[side], 0), twice(scales[side], 1)));
         }
         fragments[step - first] = format->terms ? fragment_of_terms(h, step) : ptx_vec_of(words, 4);
     }

@@ -4,7 +4,8 @@
  * its size; the row's sums are divided by it again. Loading finds it, and keeps its f32's exponent.
  *
  * A step is one mma: 16 weights of each row. The lane's 4t to 4t + 3 count as mma's k of 2t, 2t +
- * 1, 2t + 8 and 2t + 9, so activations must lie in that order too. */
+ * 1, 2t + 8 and 2t + 9, so activations must lie in that order too. Crossed, the middle two change
+ * places, which lets a mask take two nibbles out of a word. */
 #ifndef PTXGEN_KERNELS_SPEC_FORMATS_HALVES_H
 #define PTXGEN_KERNELS_SPEC_FORMATS_HALVES_H
 
@@ -25,7 +26,14 @@ typedef struct half_tile {
     ptx_val factors[2]; /* of the row on each side */
     ptx_val scales[2][2]
                   [2]; /* [side][slice][half] of the lane's two slices: a scale and an offset */
+    bool is_crossed;
 } half_tile;
+
+/* The first or the second two of a word's four codes, each in the low byte of a half. */
+static inline ptx_val two_codes(const half_tile *h, ptx_val codes, unsigned which)
+{
+    return ptx_prmt(codes, 0, h->is_crossed ? 0x4240 + 0x101 * which : 0x4140 + 0x202 * which);
+}
 
 half_tile ptxd_half_tile(const weight_format *format, const weight_tile *tile,
                          const ptx_val factors[2]);

@@ -2,15 +2,24 @@
  * nibbles. Each 32 bytes of those hold an even slice low and the next one high. */
 #include "parts.h"
 
-/* High nibbles stay where they are. Low ones come by subtraction, which can run on the multiplier
- * while the logic tile is the busy one. */
-static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
+static void unmasked_codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
     for (unsigned slice = 0; slice < SLICES; slice += 2) {
         ptx_val words = ptxd_two_pieces(tile, 1 + slice);
+        for (unsigned i = 0; i < 4; i++)
+            out[slice][i] = out[slice + 1][i] = ptx_elem(words, i);
+    }
+}
+
+/* High nibbles stay where they are. Low ones come by subtraction, which can run on the multiplier
+ * while the logic unit is the busy one. */
+static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
+{
+    unmasked_codes(tile, out);
+    for (unsigned slice = 0; slice < SLICES; slice += 2) {
         for (unsigned i = 0; i < 4; i++) {
-            out[slice + 1][i] = ptx_and(ptx_elem(words, i), 0xf0f0f0f0);
-            out[slice][i] = ptx_sub(ptx_elem(words, i), out[slice + 1][i]);
+            out[slice + 1][i] = ptx_and(out[slice][i], 0xf0f0f0f0);
+            out[slice][i] = ptx_sub(out[slice][i], out[slice + 1][i]);
         }
     }
 }
@@ -31,7 +40,7 @@ static ptx_val six_bit_fields(ptx_val header, ptx_val t)
 void ptxd_six_bit_scales(const weight_tile *tile, int side, slice_scales *scales)
 {
     ptx_val header = ptx_load_v4(ptxd_piece(tile, side, 0), 0);
-    ptx_val fields = six_bit_fields(header, tile->t);
+    ptx_val fields = scales->bytes = six_bit_fields(header, tile->t);
     for (unsigned i = 0; i < 2; i++) {
         scales->scale[i][0] = ptxd_byte_to_float(fields, i, 0);
         scales->offset[i][0] = ptxd_byte_to_float(fields, 2 + i, 0);
@@ -48,6 +57,7 @@ const weight_format ptxd_format_q4_k = {
     .fields = {{0, 144}},
     .kind = UNSIGNED_CODES,
     .codes = codes,
+    .unmasked_codes = unmasked_codes,
     .scales = ptxd_six_bit_scales,
     .integer_scales = true,
     .code_shift = {0, 4},

@@ -42,6 +42,9 @@ typedef struct sequence_state {
     uint32_t slot, step_start; /* the one that serves the position; and where the last step began */
 } sequence_state;
 
+/* Its first bytes tell where the cache lies. */
+enum { CACHE_STATE_BYTES = offsetof(sequence_state, slots) };
+
 PTX_BEGIN_DECLS
 /* One thread sets the position, if that moves it backwards. */
 ptx_fn *ptxl_rewind_kernel(ptx_module *m);

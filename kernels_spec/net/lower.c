@@ -52,7 +52,7 @@ static uint32_t splits_in_pass(const lowerer *l, const stage *s)
 {
     const uint32_t splits =
         l->net->split_kblocks ? ceil_div(s->width, l->net->split_kblocks * KBLOCK_WEIGHTS) : 1;
-    const bool is_simple = s->matrix_count == 1 && !s->experts.count &&
+    const bool is_simple = s->matrix_count == 1 && !s->experts.count && !s->norm.is_there &&
                            s->matrices[0].rows <= l->net->split_kblocks * KBLOCK_WEIGHTS &&
                            !home_of(l, l->drafts[s->index].head)->is_read_whole;
     return is_simple && splits >= 4 && splits <= l->net->most_splits ? splits : 1;
@@ -70,15 +70,16 @@ static view add_output(const lowerer *l, stage *s, buffer_kind kind, uint32_t wi
     l->list->buffers[l->list->buffer_count] =
         (buffer){kind, width, s->index, s->index, splits, choices};
     s->output_terms[index] = of;
-    return s->outputs[index] = (view){l->list->buffer_count++,
-                                      0,
-                                      kind,
-                                      0,
-                                      width,
-                                      width,
-                                      splits,
-                                      choices,
-                                      kind == BUFFER_OPERAND && s->kind == STAGE_ELEMENTWISE};
+    return s->outputs[index] =
+               (view){l->list->buffer_count++,
+                      0,
+                      kind,
+                      0,
+                      width,
+                      width,
+                      splits,
+                      choices,
+                      .has_scales = kind == BUFFER_OPERAND && s->kind == STAGE_ELEMENTWISE};
 }
 
 static view view_of_part(const lowerer *l, ptx_act node)
@@ -188,16 +189,20 @@ static void spell_product(const lowerer *l, stage *s)
 {
     ptx_act input = l->drafts[s->index].head->operands[0];
     s->width = input->width;
-    if (l->how == FUSED)
-        s->norm = norm_of(input, 0);
     const uint32_t from = l->drafts[s->index].operand_from;
     if (from != NONE)
         add_input(l, s, l->list->stages[from].outputs[l->list->stages[from].output_count - 1]);
     else
         add_input(l, s, home_of(l, under_norm(input, 0))->stored);
+    if (l->how == FUSED || s->inputs[0].has_squares)
+        s->norm = norm_of(input, 0);
+    if (l->how != FUSED)
+        s->norm.weights = NONE;
     spell_matrices(l, s);
 }
 
+/* A norm that waits for the whole row would leave a pass's rows to one block each. The last one is
+ * worked out all the same, for the hidden state. */
 static void spell_elementwise(const lowerer *l, stage *s)
 {
     const draft *d = &l->drafts[s->index];
@@ -205,6 +210,10 @@ static void spell_elementwise(const lowerer *l, stage *s)
     if (d->makes_operand) {
         s->norm = norm_of(d[1].head->operands[0], 0);
         add_output(l, s, BUFFER_OPERAND, s->width, term_of(l, s, d->head, 0));
+    }
+    if (l->how == APART && s->norm.is_there && d[1].head != l->last_linear && !has_failed(l->net)) {
+        s->outputs[s->output_count - 1].has_squares = true;
+        s->norm.is_there = false;
     }
 }
 

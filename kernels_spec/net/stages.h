@@ -55,6 +55,7 @@ typedef struct view {
     uint32_t choices;    /* it has a row for each chosen expert; else 1 */
     uint32_t has_scales; /* of an operand; one that attention or a delta net makes is in range as it
                             is */
+    uint32_t has_squares; /* of an operand in a pass, whose norm is left to its product */
 } view;
 
 typedef enum term_kind {
@@ -127,7 +128,9 @@ typedef struct stage {
     view outputs[MOST_OUTPUTS];
     uint32_t output_terms[MOST_OUTPUTS]; /* NONE where it is no term's value */
     stage_matrix matrices[MOST_MATRICES];
-    stage_norm norm; /* FUSED: of a product's input. APART: of an operand, before it is stored */
+    /* Of a product's input, or of an operand before it is stored. With `has_squares` the operand's
+     * stage has the weights, and the product the rest. */
+    stage_norm norm;
     uint32_t logit_term; /* NONE but in the last stage */
     stage_attention attention;
     stage_delta delta;

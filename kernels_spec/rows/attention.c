@@ -41,7 +41,7 @@ static task task_of(const emitter *e, ptx_val set, ptx_val set_heads, ptx_val sp
     t.heads = ptx_min(ptx_sub(group, in_group), set_heads);
     t.begin = ptx_min(ptx_mad(split, span, first_seen(e)), end);
     t.end = ptx_min(ptx_add(t.begin, span), end);
-    t.cache = paged_head(e->sequence, ptxd_by_layer(e, &a->cache_layer),
+    t.cache = paged_head(copied_sequence(e), ptxd_by_layer(e, &a->cache_layer),
                          ptx_mul(t.kv_head, cached_parts(a)));
     t.fresh = ptx_sub(e->position, ROW(e, earlier));
     return t;
@@ -96,6 +96,7 @@ static void prepare_fresh(const emitter *e, const task *t, ptx_val position)
 static void prepare(const emitter *e, const task *t)
 {
     ptx_val first = ptx_min(ptx_max(t->fresh, t->begin), t->end);
+    ptxr_await_finishers(e);
     PTX_FOR(e->k, item, e->warp, ptx_add(t->heads, ptx_sub(t->end, first)), consumer_warps(e)) {
         ptx_nounroll(e->k);
         PTX_IF(e->k, ptx_lt(item, t->heads)) {

@@ -13,6 +13,7 @@ void ptxr_emit_delta(const emitter *e)
     const emitter lanes = ptxr_with_row(e, e->lane);
     ptx_val firsts =
         ptx_ballot(ptx_and(ptx_lt(e->lane, rows_in_use(e)), ptx_eq(ROW(&lanes, earlier), 0)));
+    ptxr_await_finishers(e);
     PTX_FOR(k, index, e->block, ptx_mul(ptx_popc(firsts), heads), e->blocks) {
         ptx_nounroll(k);
         ptx_val parts = ptx_popc(ptx_and(firsts, ptx_sub(ptx_shl(ptx_u32(k, 2), e->lane), 1)));

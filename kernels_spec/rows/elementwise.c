@@ -1,5 +1,5 @@
 /* What lies between the products, worked out once and published. A warp takes one k-block of one
- * row; where a norm needs the whole row, a block takes it. */
+ * row; where a norm within it needs the whole row, a block takes it. */
 #include "pass.h"
 
 typedef void (*kblock_fn)(const emitter *e, ptx_val kblock);
@@ -55,7 +55,12 @@ static void publish_operand(const emitter *e, const held_kblocks *held, const he
         values[i] = ptx_select(h->is_inside[i], scale_add(given[i], values[i], NULL), 0);
     for (size_t turn = 0; turn < held->turns; turn++) {
         PTX_IF(e->k, held->is_there[turn]) {
-            ptxr_publish_kblock(e, &to, held->kblock[turn], values + 8 * turn, scale);
+            ptx_val squares = NULL;
+            for (size_t i = 8 * turn; to.view->has_squares && i < 8 * turn + 8; i++) {
+                ptx_val value = ptx_select(h->is_inside[i], given[i], 0);
+                squares = scale_add(value, value, squares);
+            }
+            ptxr_publish_kblock(e, &to, held->kblock[turn], values + 8 * turn, scale, squares);
         }
     }
     if (s->index + 2 == e->plan->list.count)
@@ -77,9 +82,9 @@ static void work_out(const emitter *e, const held_kblocks *held)
             continue;
         }
         const port to = ptxd_port(e, &s->outputs[out]);
-        for (uint32_t i = 0; i < h.count; i++) {
+        for (uint32_t i = 0; i < h.count; i += 4) {
             ptx_guard(e->k, held->is_there[i / 8]);
-            ptxd_publish(e, &to, index_of(e, held, i), h.values[s->output_terms[out]][i]);
+            ptxd_post_four(e, &to, index_of(e, held, i), &h.values[s->output_terms[out]][i]);
         }
     }
 }

@@ -2,7 +2,7 @@
  * at which the finishers do when they have read it. So a worker may be a turn ahead of the rest. */
 #include "pass.h"
 
-enum { MEETING_BARRIER = 2 };
+enum { MEETING_BARRIER = 2, FINISHERS_BARRIER };
 
 static ptx_val mbarrier(const emitter *e, ptx_val slot, exchange_end whose)
 {
@@ -21,15 +21,25 @@ void ptxr_open_exchange(emitter *e)
     e->turn = ptx_var_from(e->k, ptx_u32(e->k, 0));
 }
 
-void ptxr_begin_turn(const emitter *e, exchange_end who)
+static void await_turn(const emitter *e, exchange_end who, ptx_val turn)
 {
-    ptx_val lap = ptx_shr(who == WORKERS ? ptx_not(e->turn) : ptx_get(e->turn), 1);
-    ptx_val awaited = mbarrier(e, ptx_and(e->turn, 1), who == WORKERS ? FINISHERS : WORKERS);
+    ptx_val lap = ptx_shr(who == WORKERS ? ptx_not(turn) : turn, 1);
+    ptx_val awaited = mbarrier(e, ptx_and(turn, 1), who == WORKERS ? FINISHERS : WORKERS);
     ptx_var is_over = ptx_var_new(e->k, PTX_PRED), tries;
     ptxd_begin_wait(e, &tries);
     ptxd_test_phase(e, is_over, awaited, ptx_and(lap, 1));
     ptx_break_if(e->k, ptx_all(is_over));
     ptxd_end_wait(e, tries, SHARED_POLL);
+}
+
+void ptxr_begin_turn(const emitter *e, exchange_end who)
+{
+    await_turn(e, who, ptx_get(e->turn));
+}
+
+void ptxr_await_finishers(const emitter *e)
+{
+    await_turn(e, WORKERS, ptx_add(e->turn, 1));
 }
 
 void ptxr_end_turn(const emitter *e, exchange_end who)
@@ -53,4 +63,9 @@ ptx_val ptxr_sums_of(const emitter *e, ptx_val worker, uint32_t row_group)
 void ptxr_meet(const emitter *e)
 {
     ptx_barrier_sync(e->k, MEETING_BARRIER, (consumer_warps(e) + e->plan->finishers) * WARP);
+}
+
+void ptxr_sync_finishers(const emitter *e)
+{
+    ptx_barrier_sync(e->k, FINISHERS_BARRIER, e->plan->finishers * WARP);
 }

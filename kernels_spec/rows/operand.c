@@ -1,10 +1,11 @@
 /* A product's input as a channel of f16, which a warp loads straight into mma's operand B.
  *
  * A k-block's record is [group of rows][slice][row][t][half], of 64-bit words with four values
- * each, and then the rows' scales. A scale is a power of two that brings the row's k-block below 2,
- * times what the row's norm multiplies by. That leaves the top bit of an exponent free for the
- * parity of the word's tag. Attention's results are means of f16 values, and a delta net's are
- * normed, so they have no scale; there the tag takes the lowest bit. */
+ * each, and then a word for each row, with its scale and the sum of its squares. A scale is a power
+ * of two that brings the row's k-block below 2, times the last norm's factor. That leaves the top
+ * bit of an exponent free for the parity of the word's tag. Attention's results are means of f16
+ * values, and a delta net's are normed, so they have no scale; there the tag takes the lowest bit.
+ */
 #include "pass.h"
 
 enum { ROW_BYTES = 64, SLICE_BYTES = ROW_GROUP * ROW_BYTES, TAG_BITS = 3, FREE_BIT = 14 };
@@ -24,7 +25,7 @@ static ptx_val row_in(const emitter *e, ptx_val record)
 
 static ptx_val scale_in(const emitter *e, ptx_val record)
 {
-    return ptx_offset(ptx_offset_bytes(record, OPERAND_HALVES), e->row);
+    return ptx_offset(ptx_cast(PTX_U64, ptx_offset_bytes(record, OPERAND_HALVES)), e->row);
 }
 
 /* ---- Writing ---- */
@@ -37,8 +38,8 @@ static ptx_val tag_bit(const port *p, bool has_scale)
 static void publish_word(const emitter *e, const port *to, ptx_val index, const ptx_val *values,
                          bool has_scale)
 {
-    ptx_val low = ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, values[0], values[1])),
-            high = ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, values[2], values[3]));
+    ptx_val low = ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, values[0], values[2])),
+            high = ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, values[1], values[3]));
     ptx_val word = ptx_pack(
         PTX_U64, ptx_or(ptx_and(low, ~(has_scale ? 1U << FREE_BIT : 1U)), tag_bit(to, has_scale)),
         high);
@@ -68,7 +69,7 @@ void ptxr_publish_four(const emitter *e, ptx_val index, const ptx_val *values)
 
 /* A value that is not finite makes the scale NaN. */
 void ptxr_publish_kblock(const emitter *e, const port *to, ptx_val kblock, const ptx_val values[8],
-                         ptx_val scale)
+                         ptx_val scale, ptx_val squares)
 {
     ptx_val bits[8], scaled[8], up, down;
     for (unsigned i = 0; i < 8; i++)
@@ -80,13 +81,16 @@ void ptxr_publish_kblock(const emitter *e, const port *to, ptx_val kblock, const
                       ptx_bitcast(PTX_F32, ptx_u32(e->k, 0x7fc00000)));
     ptx_val word = ptx_or(ptx_and(ptx_bitcast(PTX_U32, scale_add(down, scale, NULL)), ~TAG_BITS),
                           ptx_and(to->tag, TAG_BITS));
-    ptx_val at = scale_in(e, record_of(to, kblock, e->lane));
-    ptx_guard(e->k, ptx_lt(e->lane, e->plan->spec.tuning.copies));
-    ptx_reduce(e->k, PTX_EXCH, at, word, 0);
     for (unsigned i = 0; i < 8; i++)
         scaled[i] = ptx_mul(values[i], up);
     for (size_t half = 0; half < 2; half++)
         publish_word(e, to, ptxd_index_in_kblock(e, kblock, half), scaled + 4 * half, true);
+    ptx_val at = scale_in(e, record_of(to, kblock, e->lane));
+    word = ptx_pack(PTX_U64, word,
+                    squares ? ptx_bitcast(PTX_U32, across_lanes(PTX_ADD, squares, WARP))
+                            : ptx_u32(e->k, 0));
+    ptx_guard(e->k, ptx_lt(e->lane, e->plan->spec.tuning.copies));
+    ptx_reduce(e->k, PTX_EXCH, at, word, 0);
 }
 
 /* ---- Reading. Lane (g, t) has row g of each group. ---- */
@@ -115,7 +119,7 @@ static reader reader_of(const emitter *e, ptx_val chosen, uint32_t row_group, pt
         r.scale_at = scale_in(&r.e, record);
     for (unsigned slice = 0; slice < SLICES; slice++)
         r.slices[slice] = ptx_var_vec(e->k, PTX_U64, 2);
-    r.scale = ptx_var_new(e->k, PTX_U32);
+    r.scale = ptx_var_new(e->k, PTX_U64);
     return r;
 }
 
@@ -174,7 +178,7 @@ static void await_all(const emitter *e, const reader *readers, ptx_val kblock, p
     for (uint32_t i = groups * 2 * SLICES; i-- > 0;)
         words = ptx_or(words, pair_of(&readers[i / (2 * SLICES)], kblock, i % (2 * SLICES), 0));
     for (const reader *r = readers; r < readers + groups && r->scale_at; r++)
-        scales = ptx_or(scales, ptxd_staleness(&r->from, ptx_get(r->scale)));
+        scales = ptx_or(scales, ptxd_staleness(&r->from, ptx_half(PTX_U32, r->scale, 0)));
     ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(ptx_or(ptx_and(words, tag_mask(readers)), scales), 0),
                                       is_idle)));
     ptxd_end_wait(e, tries, GLOBAL_POLL);
@@ -197,8 +201,10 @@ operand ptxr_await_operand(const emitter *e, ptx_val chosen, ptx_val kblock, ptx
             x.steps[group][step] =
                 ptx_vec(pair_of(r, kblock, step, 0), pair_of(r, kblock, step, 1));
         for (unsigned i = 0; r->scale_at && i < 2; i++)
-            x.scales[group][i] = ptx_shfl(ptxd_value_of(&r->from, ptx_get(r->scale)),
+            x.scales[group][i] = ptx_shfl(ptxd_value_of(&r->from, ptx_half(PTX_U32, r->scale, 0)),
                                           ptx_mad(ptx_rem(e->lane, 4), 8, 4 * i));
+        if (r->from.view->has_squares)
+            x.squares[group] = ptx_bitcast(PTX_F32, ptx_half(PTX_U32, r->scale, 1));
     }
     return x;
 }

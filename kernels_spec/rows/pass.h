@@ -8,13 +8,6 @@
 
 /* ---- Rows (verdicts.c) ---- */
 
-/* A row that fails goes through the pass all the same, as token 0 at the start of its sequence, and
- * leaves nothing behind. */
-typedef struct row_verdict {
-    uint32_t position, token, launches;
-    uint32_t status; /* a sequence_status */
-} row_verdict;
-
 static inline ptx_val rows_in_use(const emitter *e)
 {
     return ptx_arg(e->k, "count");
@@ -38,6 +31,12 @@ static inline ptx_val verdict_of(const emitter *e)
     ptx_to_pointer(PTX_GLOBAL, type, ptx_load(ROW_AT(e, PTX_U64, field), 0))
 #define VERDICT(e, field) ptx_load(verdict_of(e), offsetof(row_verdict, field) / sizeof(uint32_t))
 
+/* For the constant fields of a sequence_state that tell of its cache. */
+static inline ptx_val copied_sequence(const emitter *e)
+{
+    return ptx_cast(PTX_U8, ptx_offset_bytes(verdict_of(e), offsetof(row_verdict, sequence)));
+}
+
 static inline ptx_val is_sound(const emitter *e)
 {
     return ptx_eq(VERDICT(e, status), SEQUENCE_OK);
@@ -54,14 +53,16 @@ void ptxr_settle_rows(const emitter *e, ptx_val is_late);
 /* Four neighbouring values of the result of an attention or a delta net, for the row in hand. It
  * may be no operand. */
 void ptxr_publish_four(const emitter *e, ptx_val index, const ptx_val *values);
-/* A warp's k-block of it, with what its values are still to be multiplied by, or NULL. */
+/* A warp's k-block of it, with what its values are still to be multiplied by, and the lane's
+ * part of the squares that their norm needs. Each may be NULL. */
 void ptxr_publish_kblock(const emitter *e, const port *to, ptx_val kblock, const ptx_val values[8],
-                         ptx_val scale);
+                         ptx_val scale, ptx_val squares);
 
 /* One k-block of each group of rows: mma's B for each step, and the scales of its two columns. */
 typedef struct operand {
     ptx_val steps[MOST_ROWS / ROW_GROUP][2 * SLICES];
     ptx_val scales[MOST_ROWS / ROW_GROUP][2];
+    ptx_val squares[MOST_ROWS / ROW_GROUP]; /* of the lane's row, if the operand has them */
     ptx_val means[MOST_ROWS / ROW_GROUP]; /* a B with each slice's mean, as the sum of two terms */
 } operand;
 
@@ -85,6 +86,8 @@ typedef enum exchange_end { WORKERS, FINISHERS } exchange_end;
 void ptxr_open_exchange(emitter *e);
 void ptxr_begin_turn(const emitter *e, exchange_end who);
 void ptxr_end_turn(const emitter *e, exchange_end who);
+/* For a worker that is to use their shared memory: until they are done with the last turn. */
+void ptxr_await_finishers(const emitter *e);
 /* A pointer to the lane's four sums of one worker and one group of rows, in this turn. */
 ptx_val ptxr_sums_of(const emitter *e, ptx_val worker, uint32_t row_group);
 /* A 0 that ptxas cannot see through. What depends on it is worked out where it is needed, and not
@@ -94,8 +97,16 @@ static inline ptx_val fresh_zero(const emitter *e)
     return ptx_shr(e->turn, 31);
 }
 
-/* A barrier for workers and finishers. */
+/* A barrier for workers and finishers; and one for the second alone. */
 void ptxr_meet(const emitter *e);
+void ptxr_sync_finishers(const emitter *e);
+
+/* Where the workers leave the sums of a k-block's squares, one for each row. */
+static inline ptx_val squares_of(const emitter *e, ptx_val kblock)
+{
+    return ptx_offset(shared_at(e, PTX_F32, e->plan->shared.row_squares),
+                      ptx_mul(kblock, MOST_ROWS));
+}
 
 /* The table has two words for each row of a share, strip by strip. The first has its exponent in
  * the low byte, which is 0 for padding, and above that its place among the results. The second is

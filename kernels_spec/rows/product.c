@@ -47,8 +47,9 @@ static void take_turns(const void *user, unsigned segment_index, const stretch *
     ptxd_end_repeat(k, turns);
 }
 
+/* Those that are leading hand the squares to the finishers. */
 static void take_operand(worker *w, ptx_val chosen, ptx_val group, ptx_val is_in_team,
-                         ptx_val is_first)
+                         ptx_val is_first, ptx_val is_leading)
 {
     const emitter *e = w->e;
     const product_plan *p = w->p;
@@ -58,6 +59,11 @@ static void take_operand(worker *w, ptx_val chosen, ptx_val group, ptx_val is_in
     w->x = ptxr_await_operand(e, chosen, ptx_min(kblock, p->kblocks - 1), w->is_busy,
                               ptx_and(is_first, ptx_gt(rows_in_use(e), 2)));
     ptxr_average_slices(e, &w->x);
+    for (uint32_t i = 0; i < e->rows / ROW_GROUP && w->x.squares[i]; i++) {
+        ptx_val to = ptx_offset(squares_of(e, kblock), ptx_div(e->lane, 4));
+        ptx_guard(e->k, ptx_and(ptx_and(w->is_busy, is_leading), ptx_eq(ptx_rem(e->lane, 4), 0)));
+        ptx_store(e->k, to, i * ROW_GROUP, w->x.squares[i]);
+    }
     if (e->plan->spec.trace) {
         PTX_IF(e->k, is_first) {
             ptxd_stamp(e, 0);
@@ -79,7 +85,7 @@ static void multiply_share(const emitter *e, const product_plan *p, ptx_val roun
     take_operand(&w, NULL, group,
                  p->width * p->teams < consumer_warps(e) ? ptx_lt(e->warp, p->width * p->teams)
                                                          : ptx_bool(k, 1),
-                 ptx_eq(ptx_or(round, turn), 0));
+                 ptx_eq(ptx_or(round, turn), 0), ptx_eq(w.team, 0));
     for (unsigned i = 0; i < p->segment_count; i++)
         ptxd_walk_segment(e, p, &s, i, formats[i], group, take_turns, &w);
     ptxd_end_repeat(k, groups_in_block(p));
@@ -102,7 +108,7 @@ static void multiply_experts(const emitter *e, const product_plan *p, ptx_val ro
     ptxd_begin_experts(e);
     ptx_val start = ptx_get(e->cursor), in_ring = ptxd_expert_tape(e).in_ring;
     if (is_kept)
-        take_operand(&w, NULL, w.team, ptx_lt(team, teams), ptx_eq(round, 0));
+        take_operand(&w, NULL, w.team, ptx_lt(team, teams), ptx_eq(round, 0), ptx_eq(team, 0));
     PTX_FOR(k, first, 0, count, teams) {
         ptx_nounroll(k);
         ptx_val has_one = ptx_lt(team, ptx_min(ptx_sub(count, first), teams)),
@@ -113,7 +119,7 @@ static void multiply_experts(const emitter *e, const product_plan *p, ptx_val ro
             w.is_busy = has_one;
         else
             take_operand(&w, has_own ? ptx_load(chosen_at(e, index), 0) : NULL, group, has_one,
-                         ptx_eq(ptx_or(ptx_or(round, first), group), 0));
+                         ptx_eq(ptx_or(ptx_or(round, first), group), 0), ptx_eq(index, 0));
         for (unsigned i = 0; i < p->segment_count; i++)
             ptxd_walk_segment(e, p, &s, i, formats[i], group, take_turns, &w);
         ptxd_end_repeat(k, p->groups);
@@ -121,7 +127,8 @@ static void multiply_experts(const emitter *e, const product_plan *p, ptx_val ro
     ptx_set(k, e->cursor, ptx_mad(count, in_ring, start));
 }
 
-/* At the first meeting the table is filled in, and at the second the exchange is free again. */
+/* At the first meeting the table is filled in. With experts there is a second, after which their
+ * list and the mix are free again. */
 void ptxr_emit_product(emitter *e)
 {
     const product_plan *p = &e->plan->layout.products[e->stage->body];
@@ -131,6 +138,7 @@ void ptxr_emit_product(emitter *e)
     (has_experts(e->stage) ? multiply_experts : multiply_share)(e, p, round);
     ptxd_pass(e, ptx_get(e->cursor));
     ptxd_stamp(e, 1);
-    ptxr_meet(e);
+    if (has_experts(e->stage))
+        ptxr_meet(e);
     ptxd_end_repeat(e->k, p->rounds);
 }

@@ -14,6 +14,7 @@ typedef struct finisher {
     ptx_val is_in_use[LANE_ROWS];
     port ports[LANE_ROWS];
     ptx_var best[LANE_ROWS];
+    ptx_var norms[LANE_ROWS]; /* what the operand's norm multiplies by; NULL if it has none */
 } finisher;
 
 static ptx_val row_of(const emitter *e, uint32_t i)
@@ -69,6 +70,30 @@ static void fill_table(const finisher *f, ptx_val round)
 }
 
 /* ---- A strip ---- */
+
+/* Once the workers have had all of the operand. */
+static void take_norms(const finisher *f, ptx_val is_time)
+{
+    const emitter *e = f->e;
+    if (!f->norms[0])
+        return;
+    PTX_IF(e->k, is_time) {
+        for (uint32_t i = 0; i < f->rows; i++) {
+            ptx_val sum = NULL;
+            for (uint32_t first = 0; first < f->p->kblocks; first += WARP / 4) {
+                ptx_val kblock = ptx_add(ptx_div(e->lane, 4), first);
+                sum = scale_add(ptx_load_if(ptx_lt(kblock, f->p->kblocks), squares_of(e, kblock),
+                                            row_of(e, i), ptx_f32(e->k, 0)),
+                                NULL, sum);
+            }
+            for (unsigned bit = 4; bit < WARP; bit *= 2)
+                sum = ptx_add(sum, ptx_shfl_xor(sum, bit));
+            ptx_set(e->k, f->norms[i],
+                    ptx_rsqrt(ptx_fma(sum, 1.0 / f->p->weights,
+                                      ptxd_real_by_layer(e, &e->stage->norm.eps))));
+        }
+    }
+}
 
 static void hand_out_logit(const finisher *f, uint32_t row, ptx_val token, ptx_val is_there,
                            ptx_val result)
@@ -187,6 +212,8 @@ static void finish_strip(const finisher *f, ptx_val team, ptx_val strip, ptx_val
             ptx_store(e->k, kept, 0, ptx_vec_of(sums[rows], 4));
     }
     PTX_IF(e->k, ptx_eq(group, groups_in_block(p) - 1)) {
+        for (uint32_t i = 0; f->norms[0] && i < 2 * f->rows; i++)
+            sums[i / 4][i % 4] = ptx_mul(sums[i / 4][i % 4], f->norms[i / 4 * 2 + i % 2]);
         if (expert)
             hand_on_expert(f, expert, strip, sums);
         else
@@ -208,6 +235,7 @@ static void take_turns(const finisher *f, ptx_val group)
             end = ptx_select(ptx_lt(start, strips_before(p, i)), strips_before(p, i), end);
         end = ptx_min(ptx_add(start, p->teams), end);
         ptxr_begin_turn(e, FINISHERS);
+        take_norms(f, ptx_and(ptx_eq(start, 0), ptx_eq(group, groups_in_block(p) - 1)));
         ptx_val own =
             ptx_rem(ptx_sub(ptx_add(f->index, finishers), ptx_rem(start, finishers)), finishers);
         PTX_FOR(e->k, team, own, ptx_sub(end, start), finishers) {
@@ -235,6 +263,8 @@ static void finish_experts(const finisher *f)
             ptx_val strip = ptx_rem(turn, p->strips),
                     is_own = ptx_eq(ptx_rem(strip, finishers), f->index);
             ptxr_begin_turn(e, FINISHERS);
+            take_norms(
+                f, ptx_and(ptx_eq(first, 0), ptx_eq(turn, (groups_in_block(p) - 1) * p->strips)));
             PTX_FOR(k, team, 0, ptx_select(is_own, ptx_min(ptx_sub(count, first), teams), 0), 1) {
                 ptx_nounroll(k);
                 finish_strip(f, team, strip, ptx_div(turn, p->strips), ptx_add(first, team));
@@ -261,6 +291,8 @@ static void take_row(finisher *f, uint32_t i)
     emitter own = ptxr_with_row(e, row_of(e, i));
     own.rank = ptxd_split_of_block(e, f->p);
     f->is_in_use[i] = ptx_lt(row_of(e, i), rows_in_use(e));
+    if (e->stage->norm.is_there)
+        f->norms[i] = ptx_var_from(e->k, ptx_f32(e->k, 0));
     if (!gives_logits(e->stage)) {
         f->ports[i] = ptxd_port(&own, e->stage->outputs);
         return;
@@ -298,7 +330,7 @@ void ptxr_finish_product(emitter *e)
         take_turns(&f, group);
         ptxd_end_repeat(k, groups_in_block(p));
     }
-    ptxr_meet(e);
+    (has_experts(e->stage) ? ptxr_meet : ptxr_sync_finishers)(e);
     ptxd_end_repeat(k, p->rounds);
     for (uint32_t i = 0; gives_logits(e->stage) && i < f.rows; i++)
         report_best(&f, i);

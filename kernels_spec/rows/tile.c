@@ -23,30 +23,27 @@ static ptx_val pair_of(ptx_val low, ptx_val high)
     return ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, low, high));
 }
 
-static ptx_val transposed(ptx_val pairs)
-{
-    return PTX_EVAL(ptx_fn_of(pairs), PTX_U32, "movmatrix.sync.aligned.m8n8.trans.b16", pairs);
-}
-
-/* Row j of mma's operand A picks slice j. A mean, unlike a sum, stays within f16's range. */
+/* Here the operand is mma's A, with a half of each slice in the rows from 8 on, and column j of B
+ * picks slice j. A mean, unlike a sum, stays within f16's range. */
 void ptxr_average_slices(const emitter *e, operand *x)
 {
     ptx_fn *k = e->k;
-    ptx_val slice = ptx_add(ptx_div(e->lane, 4), fresh_zero(e)), zero = ptx_f32(k, 0);
+    ptx_val own = ptx_add(ptx_div(e->lane, 4), fresh_zero(e));
     for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++) {
-        ptx_val means[2] = {ptx_vec(zero, zero, zero, zero), ptx_vec(zero, zero, zero, zero)};
-        for (unsigned i = 0; i < 2 * STEPS; i++) {
-            ptx_val picks = ptx_select(ptx_eq(slice, i / 4), 0x28002800, ptx_u32(k, 0));
-            means[i % 2] = PTX_EVAL_VEC(
-                k, PTX_F32, 4, "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32",
-                ptx_vec(picks, picks), ptx_elem(x->steps[group][i / 2], i % 2), means[i % 2]);
+        ptx_val sums = NULL, means[2];
+        for (unsigned slice = 0; slice < SLICES; slice++) {
+            const ptx_val *steps = &x->steps[group][2 * slice];
+            ptx_val picks = ptx_select(ptx_eq(own, slice), 0x28002800, ptx_u32(k, 0));
+            sums = multiply(ptx_vec(ptx_elem(steps[0], 0), ptx_elem(steps[0], 1),
+                                    ptx_elem(steps[1], 0), ptx_elem(steps[1], 1)),
+                            ptx_vec(picks, picks), sums);
         }
-        ptx_val even = ptx_add(ptx_elem(means[0], 0), ptx_elem(means[1], 0)),
-                odd = ptx_add(ptx_elem(means[0], 1), ptx_elem(means[1], 1)),
-                coarse = pair_of(even, odd);
-        ptx_val fine = pair_of(ptx_sub(even, ptxd_half_to_float(coarse, 0)),
-                               ptx_sub(odd, ptxd_half_to_float(coarse, 1)));
-        x->means[group] = ptx_vec(transposed(coarse), transposed(fine));
+        for (unsigned i = 0; i < 2; i++)
+            means[i] = ptx_add(ptx_elem(sums, i), ptx_elem(sums, 2 + i));
+        ptx_val coarse = pair_of(means[0], means[1]);
+        x->means[group] =
+            ptx_vec(coarse, pair_of(ptx_sub(means[0], ptxd_half_to_float(coarse, 0)),
+                                    ptx_sub(means[1], ptxd_half_to_float(coarse, 1))));
     }
 }
 
@@ -57,22 +54,28 @@ typedef struct converted_tile {
     ptx_val outer[2], outer_offset[2];
 } converted_tile;
 
-/* Both of a lane's scales go in one shuffle. */
+/* Under the exponent of 2^15 a byte counts in 32s. Both of a lane's scales go in one shuffle. */
 static void convert_with_minimums(const weight_format *format, const weight_tile *tile,
                                   converted_tile *c)
 {
-    ptx_val *scales = c->scales, minimums[2];
+    ptx_fn *k = ptx_fn_of(tile->t);
+    const double even = 1.0 / (1 << format->code_shift[0]),
+                 odd = 1.0 / (1 << format->code_shift[1]);
+    ptx_val minimums[2];
     for (int side = 0; side < 2; side++) {
         slice_scales s = {0};
         format->scales(tile, side, &s);
-        scales[side] = ptx_mul(
-            ptx_pack(PTX_F16X2, s.scale[0][0], s.scale[1][0]),
-            ptx_pack(PTX_F16X2,
-                     ptx_f32(ptx_fn_of(tile->t), WHOLE_SCALE / (1 << format->code_shift[0])),
-                     ptx_f32(ptx_fn_of(tile->t), WHOLE_SCALE / (1 << format->code_shift[1]))));
-        minimums[side] = pair_of(s.offset[0][0], s.offset[1][0]);
-        c->outer[side] = ptx_mul(s.outer, 0x1p24 / WHOLE_SCALE);
-        c->outer_offset[side] = ptx_mul(s.outer_offset, SLICE_WEIGHTS);
+        ptx_val units = ptx_pack(PTX_F16X2, ptx_f32(k, even), ptx_f32(k, odd));
+        c->scales[side] =
+            s.bytes ? ptx_fma(ptx_bitcast(PTX_F16X2, ptx_prmt(s.bytes, 0x78, 0x4140)), units,
+                              ptx_pack(PTX_F16X2, ptx_f32(k, -0x1p15 * even),
+                                       ptx_f32(k, -0x1p15 * odd)))
+                    : ptx_pack(PTX_F16X2, ptx_mul(s.scale[0][0], 32 * even),
+                               ptx_mul(s.scale[1][0], 32 * odd));
+        minimums[side] =
+            s.bytes ? ptx_prmt(s.bytes, 0, 0x4342) : pair_of(s.offset[0][0], s.offset[1][0]);
+        c->outer[side] = ptx_mul(s.outer, 0x1p24 / 32);
+        c->outer_offset[side] = ptx_mul(s.outer_offset, (s.bytes ? 0x1p24 : 1) * SLICE_WEIGHTS);
     }
     c->minimums = ptx_vec(minimums[0], minimums[1], minimums[0], minimums[1]);
 }
@@ -81,14 +84,18 @@ static void fragments_of(const converted_tile *c, unsigned first, unsigned count
                          ptx_val *fragments)
 {
     ptx_val codes[SLICES][4];
-    c->halves.format->codes(c->halves.tile, codes);
+    const weight_format *format = c->halves.format;
+    (format->unmasked_codes ? format->unmasked_codes : format->codes)(c->halves.tile, codes);
     for (unsigned step = first; step < first + count; step++) {
         ptx_val words[4];
         for (unsigned i = 0; i < 4; i++) {
             ptx_val scale = ptx_half(PTX_F16, ptxd_from_owner(c->scales[i % 2], step / 4 * 2),
                                      step / 2 % 2),
-                    two =
-                        ptx_prmt(codes[step / 2][step % 2 * 2 + i % 2], 0, i / 2 ? 0x4342 : 0x4140);
+                    four = codes[step / 2][step % 2 * 2 + i % 2],
+                    two = format->unmasked_codes
+                              ? ptx_and(ptx_shr(four, i / 2 * 8),
+                                        0x000f000f << format->code_shift[step / 2 % 2])
+                              : two_codes(&c->halves, four, i / 2);
             words[i] = ptx_bitcast(
                 PTX_U32, ptx_mul(ptx_bitcast(PTX_F16X2, two), ptx_pack(PTX_F16X2, scale, scale)));
         }
@@ -139,6 +146,7 @@ void ptxr_multiply_tile(const emitter *e, const weight_format *format, const wei
         convert_centred(format, tile, &c);
     else
         convert_by_row(format, tile, entry, &c);
+    c.halves.is_crossed = true;
     for (unsigned first = 0; first < STEPS; first += at_once) {
         ptx_val fragments[STEPS];
         if (first)

@@ -8,13 +8,13 @@ static emitter before_verdicts(const emitter *e, ptx_val row)
     emitter own = *e;
     own.row = ptx_min(row, ptx_sub(rows_in_use(e), 1));
     own.sequence = ROW_POINTER(&own, PTX_U8, sequence);
-    own.context = SEQUENCE(own.sequence, PTX_U32, context);
     return own;
 }
 
 emitter ptxr_with_row(const emitter *e, ptx_val row)
 {
     emitter own = before_verdicts(e, row);
+    own.context = SEQUENCE(copied_sequence(&own), PTX_U32, context);
     own.position = VERDICT(&own, position);
     own.token = VERDICT(&own, token);
     own.launches = VERDICT(&own, launches);
@@ -33,16 +33,25 @@ void ptxr_judge_rows(const emitter *e)
     ptx_val part =
         ptx_shl(ptx_sub(ptx_shl(ptx_u32(k, 1), ROW(&own, count)), 1), ptx_sub(own.row, earlier));
     ptx_val bad_tokens = ptx_and(ptx_ballot(ptx_ge(token, e->plan->net->shape.vocab)), part);
-    ptx_val now =
-        ptx_select(ptx_gt(ROW(&own, left), ptx_sub(own.context, position)), SEQUENCE_CONTEXT_FULL,
-                   ptx_select(ptx_ne(bad_tokens, 0), SEQUENCE_BAD_TOKEN, ptx_u32(k, SEQUENCE_OK)));
+    ptx_val now = ptx_select(
+        ptx_gt(ROW(&own, left), ptx_sub(SEQUENCE(own.sequence, PTX_U32, context), position)),
+        SEQUENCE_CONTEXT_FULL,
+        ptx_select(ptx_ne(bad_tokens, 0), SEQUENCE_BAD_TOKEN, ptx_u32(k, SEQUENCE_OK)));
     ptx_val status = ptx_select(ptx_ne(before, SEQUENCE_OK), before, now),
             runs = ptx_eq(status, SEQUENCE_OK);
     ptx_val verdict =
         ptx_vec(ptx_add(ptx_select(runs, position, 0), earlier), ptx_select(runs, token, 0),
                 ptx_load(STATE(e, PTX_U32, row_launches), own.row), status);
-    ptx_guard(k, ptx_eq(own.row, e->lane));
-    ptx_store(k, verdict_of(&own), 0, verdict);
+    ptx_val words[CACHE_STATE_BYTES / sizeof(uint64_t)];
+    const size_t count = CACHE_STATE_BYTES / sizeof(uint64_t),
+                 first = offsetof(sequence_state, context) / sizeof(uint64_t);
+    for (size_t i = first; i < count; i++)
+        words[i] = ptx_load(ptx_cast(PTX_U64, own.sequence), i);
+    PTX_IF(k, ptx_eq(own.row, e->lane)) {
+        ptx_store(k, verdict_of(&own), 0, verdict);
+        for (size_t i = first; i < count; i++)
+            ptx_store(k, ptx_cast(PTX_U64, copied_sequence(&own)), i, words[i]);
+    }
 }
 
 static void settle_states(const emitter *e, ptx_val position, ptx_val status)
