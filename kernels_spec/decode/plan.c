@@ -208,8 +208,7 @@ static needs needs_of(const decode_plan *plan)
         n.strips = most(n.strips, p->strips);
         if (s->inputs[0].has_squares)
             n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
-        n.summed_strips =
-            most(n.summed_strips, ((groups_in_block(p) > 1) + s->experts.mixes) * p->strips);
+        n.summed_strips = most(n.summed_strips, kept_sets(p) * p->strips);
         for (unsigned i = 0; i < s->matrix_count; i++)
             n.tile = most(n.tile,
                           tile_bytes(TILE_ROWS, ptxd_pitch(format_in(list, s, i), KBLOCK_WEIGHTS)));
@@ -228,6 +227,7 @@ static void plan_choice(decode_plan *plan, uint32_t *end)
     s->chosen = take(end, (1 + least(choices, experts)) * sizeof(uint32_t));
     s->shares = take(end, choices * sizeof(float));
     s->ranks = take(end, plan->spec.has_rows ? experts * MOST_ROWS : 0);
+    s->picks = take(end, plan->spec.has_rows ? choices * sizeof(uint32_t) : 0);
 }
 
 static void plan_shared(decode_plan *plan, ptx_net *net)

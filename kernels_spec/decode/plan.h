@@ -47,7 +47,7 @@ typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
     uint32_t scans, best, squares, rotations, queries, tops, totals, fresh_scores, summaries,
         fresh_value, locals, sums, codebooks, ring;
-    uint32_t routed, chosen, shares, ranks;                                   /* with experts */
+    uint32_t routed, chosen, shares, ranks, picks;                            /* with experts */
     uint32_t turns, verdicts, row_squares, table, totals_of_rows, fresh_rows; /* with rows */
     uint32_t bytes;
 } shared_layout;

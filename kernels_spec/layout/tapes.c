@@ -40,8 +40,7 @@ static bool deal_rows(product_plan *p, block_room room)
         p->share_rows += p->rows[i];
     }
     const stage_experts *experts = &p->stage->experts;
-    const uint32_t kept = (groups_in_block(p) > 1) + experts->mixes,
-                   choices = most(experts->choices, 1);
+    const uint32_t kept = kept_sets(p), choices = most(experts->choices, 1);
     if (room.adds_up)
         return p->share_rows <= most(room.row_sums, TILE_ROWS) * 2 / (kept ? 2 * kept : 1);
     if (p->share_rows == p->stage->matrix_count)

@@ -42,6 +42,13 @@ static inline uint32_t groups_in_block(const product_plan *p)
     return p->groups / p->splits;
 }
 
+/* Of the sums that a pass keeps for each strip: between groups or experts, and of mixed biases. */
+static inline uint32_t kept_sets(const product_plan *p)
+{
+    return p->stage->experts.mixes ? 1 + (p->stage->matrices[0].bias != NONE)
+                                   : groups_in_block(p) > 1;
+}
+
 static inline uint32_t strips_before(const product_plan *p, unsigned segment_index)
 {
     uint32_t strips = 0;

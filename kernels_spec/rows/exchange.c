@@ -42,12 +42,17 @@ void ptxr_await_finishers(const emitter *e)
     await_turn(e, WORKERS, ptx_add(e->turn, 1));
 }
 
-void ptxr_end_turn(const emitter *e, exchange_end who)
+void ptxr_leave_slot(const emitter *e, exchange_end who, ptx_val condition)
 {
-    ptx_val own = mbarrier(e, ptx_and(e->turn, 1), who);
+    ptx_val own = mbarrier(e, ptx_and(e->turn, 1), who), is_first = ptx_eq(e->lane, 0);
     ptx_sync_warp(e->k);
-    ptx_guard(e->k, ptx_eq(e->lane, 0));
+    ptx_guard(e->k, condition ? ptx_and(condition, is_first) : is_first);
     PTX_INST(e->k, "mbarrier.arrive.shared.b64", ptx_sink(e->k), own);
+}
+
+void ptxr_end_turn(const emitter *e, exchange_end who, ptx_val leaves)
+{
+    ptxr_leave_slot(e, who, leaves);
     ptx_set(e->k, e->turn, ptx_add(e->turn, 1));
 }
 

@@ -16,16 +16,16 @@ static ptx_val record_of(const port *p, ptx_val kblock, ptx_val copy)
         p->start, ptx_mad(kblock, OPERAND_RECORD, ptx_mul(copy, operand_bytes(p->view->width))));
 }
 
-static ptx_val row_in(const emitter *e, ptx_val record)
+static ptx_val row_in(ptx_val record, ptx_val row)
 {
-    ptx_val at = ptx_mad(ptx_div(e->row, ROW_GROUP), SLICES * SLICE_BYTES,
-                         ptx_mul(ptx_rem(e->row, ROW_GROUP), ROW_BYTES));
+    ptx_val at = ptx_mad(ptx_div(row, ROW_GROUP), SLICES * SLICE_BYTES,
+                         ptx_mul(ptx_rem(row, ROW_GROUP), ROW_BYTES));
     return ptx_cast(PTX_U64, ptx_offset_bytes(record, at));
 }
 
-static ptx_val scale_in(const emitter *e, ptx_val record)
+static ptx_val scale_in(ptx_val record, ptx_val row)
 {
-    return ptx_offset(ptx_cast(PTX_U64, ptx_offset_bytes(record, OPERAND_HALVES)), e->row);
+    return ptx_offset(ptx_cast(PTX_U64, ptx_offset_bytes(record, OPERAND_HALVES)), row);
 }
 
 /* ---- Writing ---- */
@@ -46,7 +46,8 @@ static void publish_word(const emitter *e, const port *to, ptx_val index, const 
     ptx_val slice = ptx_rem(ptx_div(index, SLICE_WEIGHTS), SLICES),
             in_slice = ptx_or(ptx_and(ptx_shr(index, 1), 6), ptx_and(ptx_shr(index, 4), 1));
     for (uint32_t copy = 0; copy < e->plan->spec.tuning.copies; copy++) {
-        ptx_val row = row_in(e, record_of(to, ptx_div(index, KBLOCK_WEIGHTS), ptx_u32(e->k, copy)));
+        ptx_val row =
+            row_in(record_of(to, ptx_div(index, KBLOCK_WEIGHTS), ptx_u32(e->k, copy)), e->row);
         ptx_reduce(e->k, PTX_EXCH, ptx_offset(row, ptx_mad(slice, SLICE_BYTES / 8, in_slice)), word,
                    0);
     }
@@ -85,7 +86,7 @@ void ptxr_publish_kblock(const emitter *e, const port *to, ptx_val kblock, const
         scaled[i] = ptx_mul(values[i], up);
     for (size_t half = 0; half < 2; half++)
         publish_word(e, to, ptxd_index_in_kblock(e, kblock, half), scaled + 4 * half, true);
-    ptx_val at = scale_in(e, record_of(to, kblock, e->lane));
+    ptx_val at = scale_in(record_of(to, kblock, e->lane), e->row);
     word = ptx_pack(PTX_U64, word,
                     squares ? ptx_bitcast(PTX_U32, across_lanes(PTX_ADD, squares, WARP))
                             : ptx_u32(e->k, 0));
@@ -95,115 +96,145 @@ void ptxr_publish_kblock(const emitter *e, const port *to, ptx_val kblock, const
 
 /* ---- Reading. Lane (g, t) has row g of each group. ---- */
 
-typedef struct reader {
-    emitter e;
-    port from;
-    ptx_val words, scale_at;
-    ptx_var slices[SLICES], scale;
-} reader;
+static uint32_t groups_of(const emitter *e)
+{
+    return e->rows / ROW_GROUP;
+}
+
+static port port_of(const emitter *e, const operand_reader *r)
+{
+    return (port){e->stage->inputs, .tag = ptx_get(r->tag)};
+}
+
+operand_loads ptxr_new_loads(const emitter *e, bool are_early)
+{
+    ptx_fn *k = e->k;
+    operand_loads loads = {are_early, .kblock = ptx_var_new(k, PTX_U32)};
+    for (operand_reader *r = loads.groups; r < loads.groups + groups_of(e); r++) {
+        *r = (operand_reader){ptx_var_from(k, ptx_cast(PTX_U32, e->scratch)),
+                              ptx_var_new(k, PTX_U32), ptx_var_new(k, PTX_U32),
+                              .scale = ptx_var_new(k, PTX_U64)};
+        for (unsigned slice = 0; slice < SLICES; slice++)
+            r->slices[slice] = ptx_var_vec(k, PTX_U64, 2);
+    }
+    return loads;
+}
 
 /* For a row that has not chosen the expert, it reads along with one that has. */
-static reader reader_of(const emitter *e, ptx_val chosen, uint32_t row_group, ptx_val kblock)
+static void aim(const emitter *e, const operand_reader *r, ptx_val chosen, uint32_t row_group,
+                ptx_val kblock)
 {
     ptx_val row = ptx_add(ptx_div(e->lane, 4), row_group * ROW_GROUP),
             expert = chosen ? ptx_and(chosen, EXPERT_MASK) : NULL;
     if (chosen)
         row = ptx_select(ptx_ne(rank_in(e, expert, row), 0), row, ptx_shr(chosen, 16));
-    reader r = {.e = ptxr_with_row(e, row)};
-    r.e.rank = chosen ? ptx_sub(rank_in(e, expert, row), 1) : NULL;
-    const view *input = e->stage->inputs;
-    r.from = ptxd_port(&r.e, input);
-    ptx_val record = record_of(&r.from, kblock, ptx_rem(e->block, e->plan->spec.tuning.copies));
-    r.words = ptx_offset(row_in(&r.e, record), ptx_mul(ptx_rem(e->lane, 4), 2));
-    if (input->has_scales)
-        r.scale_at = scale_in(&r.e, record);
-    for (unsigned slice = 0; slice < SLICES; slice++)
-        r.slices[slice] = ptx_var_vec(e->k, PTX_U64, 2);
-    r.scale = ptx_var_new(e->k, PTX_U64);
-    return r;
+    emitter own = ptxr_with_row(e, row);
+    own.rank = chosen ? ptx_sub(rank_in(e, expert, row), 1) : NULL;
+    const port from = ptxd_port(&own, e->stage->inputs);
+    ptx_set(e->k, r->record,
+            record_of(&from, kblock, ptx_rem(e->block, e->plan->spec.tuning.copies)));
+    ptx_set(e->k, r->row, own.row);
+    ptx_set(e->k, r->tag, from.tag);
 }
 
-static uint32_t tag_mask(const reader *r)
+static uint32_t tag_mask(const emitter *e)
 {
-    return r->scale_at ? 1U << FREE_BIT : 1;
+    return e->stage->inputs[0].has_scales ? 1U << FREE_BIT : 1;
 }
 
-static void poll_slice(const reader *r, unsigned slice)
+static void poll(const emitter *e, const operand_loads *loads, unsigned slices)
 {
-    ptx_load_ordered(r->e.k, r->slices[slice], ptx_offset(r->words, slice * SLICE_BYTES / 8),
-                     PTX_RELAXED);
+    for (const operand_reader *r = loads->groups; r < loads->groups + groups_of(e); r++) {
+        ptx_val words = ptx_offset(row_in(ptx_get(r->record), ptx_get(r->row)),
+                                   ptx_mul(ptx_rem(e->lane, 4), 2));
+        if (slices == SLICES && e->stage->inputs[0].has_scales)
+            ptx_load_ordered(e->k, r->scale, scale_in(ptx_get(r->record), ptx_get(r->row)),
+                             PTX_RELAXED);
+        for (unsigned slice = 0; slice < slices; slice++)
+            ptx_load_ordered(e->k, r->slices[slice], ptx_offset(words, slice * SLICE_BYTES / 8),
+                             PTX_RELAXED);
+    }
 }
 
 /* Half of a word, without its tag. Past the end of an attention's result nothing is written. */
-static ptx_val pair_of(const reader *r, ptx_val kblock, unsigned step, unsigned which)
+static ptx_val pair_of(const emitter *e, const operand_loads *loads, uint32_t group, unsigned step,
+                       unsigned which)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each group of rows has a reader */
-    const uint32_t width = r->from.view->width;
+    const operand_reader *r = &loads->groups[group];
+    const port from = port_of(e, r);
+    const uint32_t width = from.view->width;
     ptx_val pair = ptx_half(PTX_U32, ptx_elem(r->slices[step / 2], step % 2), which);
     if (!which)
-        pair = ptx_xor(pair, tag_bit(&r->from, r->scale_at));
-    if (r->scale_at || width % KBLOCK_WEIGHTS == 0)
+        pair = ptx_xor(pair, tag_bit(&from, from.view->has_scales));
+    if (from.view->has_scales || width % KBLOCK_WEIGHTS == 0)
         return pair;
     /* With one k-block that folds, and ptxas takes no constant as mma's B. */
-    return ptx_select(ptx_lt(ptx_mad(kblock, KBLOCK_WEIGHTS, step * 16), width), pair,
-                      width < KBLOCK_WEIGHTS ? fresh_zero(&r->e) : ptx_u32(r->e.k, 0));
+    return ptx_select(ptx_lt(ptx_mad(loads->kblock, KBLOCK_WEIGHTS, step * 16), width), pair,
+                      width < KBLOCK_WEIGHTS ? fresh_zero(e) : ptx_u32(e->k, 0));
 }
 
 /* While a stage's input is being made, all blocks polling all of it would hold up its writers. */
-static void peek(const emitter *e, const reader *readers, ptx_val kblock, ptx_val is_idle)
+static void peek(const emitter *e, const operand_loads *loads)
 {
     ptx_val stale = ptx_u32(e->k, 0);
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    for (const reader *r = readers; r < readers + e->rows / ROW_GROUP; r++)
-        poll_slice(r, 0);
-    for (const reader *r = readers; r < readers + e->rows / ROW_GROUP; r++)
-        stale = ptx_or(stale, pair_of(r, kblock, 0, 0));
-    ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(ptx_and(stale, tag_mask(readers)), 0), is_idle)));
+    poll(e, loads, 1);
+    for (uint32_t group = 0; group < groups_of(e); group++)
+        stale = ptx_or(stale, pair_of(e, loads, group, 0, 0));
+    ptx_break_if(e->k, ptx_all(ptx_eq(ptx_and(stale, tag_mask(e)), 0)));
     ptxd_end_wait(e, tries, GLOBAL_POLL);
 }
 
-static void await_all(const emitter *e, const reader *readers, ptx_val kblock, ptx_val is_idle)
+void ptxr_aim_loads(const emitter *e, const operand_loads *loads, ptx_val chosen, ptx_val kblock,
+                    ptx_val peeks)
 {
-    const uint32_t groups = e->rows / ROW_GROUP;
+    ptx_set(e->k, loads->kblock, kblock);
+    for (uint32_t group = 0; group < groups_of(e); group++)
+        aim(e, &loads->groups[group], chosen, group, kblock);
+    if (peeks) {
+        PTX_IF(e->k, peeks) {
+            peek(e, loads);
+        }
+    }
+    if (loads->are_early)
+        poll(e, loads, SLICES);
+}
+
+static void await_all(const emitter *e, const operand_loads *loads, ptx_val is_idle)
+{
     ptx_val words = ptx_u32(e->k, 0), scales = words;
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    for (const reader *r = readers; r < readers + groups; r++) {
-        if (r->scale_at)
-            ptx_load_ordered(e->k, r->scale, r->scale_at, PTX_RELAXED);
-        for (unsigned slice = 0; slice < SLICES; slice++)
-            poll_slice(r, slice);
+    PTX_IF(e->k, loads->are_early ? ptx_ne(tries, 0) : ptx_bool(e->k, 1)) {
+        poll(e, loads, SLICES);
     }
-    for (uint32_t i = groups * 2 * SLICES; i-- > 0;)
-        words = ptx_or(words, pair_of(&readers[i / (2 * SLICES)], kblock, i % (2 * SLICES), 0));
-    for (const reader *r = readers; r < readers + groups && r->scale_at; r++)
-        scales = ptx_or(scales, ptxd_staleness(&r->from, ptx_half(PTX_U32, r->scale, 0)));
-    ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(ptx_or(ptx_and(words, tag_mask(readers)), scales), 0),
-                                      is_idle)));
+    for (uint32_t i = groups_of(e) * 2 * SLICES; i-- > 0;)
+        words = ptx_or(words, pair_of(e, loads, i / (2 * SLICES), i % (2 * SLICES), 0));
+    for (uint32_t i = 0; i < groups_of(e) && e->stage->inputs[0].has_scales; i++) {
+        const port from = port_of(e, &loads->groups[i]);
+        scales =
+            ptx_or(scales, ptxd_staleness(&from, ptx_half(PTX_U32, loads->groups[i].scale, 0)));
+    }
+    ptx_break_if(e->k,
+                 ptx_all(ptx_or(ptx_eq(ptx_or(ptx_and(words, tag_mask(e)), scales), 0), is_idle)));
     ptxd_end_wait(e, tries, GLOBAL_POLL);
 }
 
-operand ptxr_await_operand(const emitter *e, ptx_val chosen, ptx_val kblock, ptx_val is_busy,
-                           ptx_val peeks)
+operand ptxr_await_operand(const emitter *e, const operand_loads *loads, ptx_val is_busy)
 {
-    reader readers[MOST_ROWS / ROW_GROUP] = {0};
     operand x = {0};
-    for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
-        readers[group] = reader_of(e, chosen, group, kblock);
-    PTX_IF(e->k, peeks) {
-        peek(e, readers, kblock, ptx_not(is_busy));
-    }
-    await_all(e, readers, kblock, ptx_not(is_busy));
-    for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++) {
-        const reader *r = &readers[group];
+    await_all(e, loads, ptx_not(is_busy));
+    for (uint32_t group = 0; group < groups_of(e); group++) {
+        const operand_reader *r = &loads->groups[group];
+        const port from = port_of(e, r);
         for (unsigned step = 0; step < 2 * SLICES; step++)
             x.steps[group][step] =
-                ptx_vec(pair_of(r, kblock, step, 0), pair_of(r, kblock, step, 1));
-        for (unsigned i = 0; r->scale_at && i < 2; i++)
-            x.scales[group][i] = ptx_shfl(ptxd_value_of(&r->from, ptx_half(PTX_U32, r->scale, 0)),
+                ptx_vec(pair_of(e, loads, group, step, 0), pair_of(e, loads, group, step, 1));
+        for (unsigned i = 0; from.view->has_scales && i < 2; i++)
+            x.scales[group][i] = ptx_shfl(ptxd_value_of(&from, ptx_half(PTX_U32, r->scale, 0)),
                                           ptx_mad(ptx_rem(e->lane, 4), 8, 4 * i));
-        if (r->from.view->has_squares)
+        if (from.view->has_squares)
             x.squares[group] = ptx_bitcast(PTX_F32, ptx_half(PTX_U32, r->scale, 1));
     }
     return x;

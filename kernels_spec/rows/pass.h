@@ -6,6 +6,19 @@
 #include "kernels_spec/decode/emitter.h"
 #include "rows.h"
 
+static inline bool has_spare_registers(const emitter *e)
+{
+    return e->plan->threads <= 12 * WARP;
+}
+
+/* Of mma's results, a lane has the rows 2t and 2t + 1 of each group. */
+enum { LANE_ROWS = 2 * MOST_ROWS / ROW_GROUP };
+
+static inline ptx_val row_of(const emitter *e, uint32_t i)
+{
+    return ptx_mad(ptx_rem(e->lane, 4), 2, i / 2 * ROW_GROUP + i % 2);
+}
+
 /* ---- Rows (verdicts.c) ---- */
 
 static inline ptx_val rows_in_use(const emitter *e)
@@ -66,10 +79,25 @@ typedef struct operand {
     ptx_val means[MOST_ROWS / ROW_GROUP]; /* a B with each slice's mean, as the sum of two terms */
 } operand;
 
-/* Of the product in hand. A warp that is not busy gets junk, and does not wait. `chosen` is the
- * word of the expert whose operand it is, or NULL. */
-operand ptxr_await_operand(const emitter *e, ptx_val chosen, ptx_val kblock, ptx_val is_busy,
-                           ptx_val peeks);
+/* A warp's loads of one k-block of the product in hand, for one group of rows. */
+typedef struct operand_reader {
+    ptx_var record, row, tag;
+    ptx_var slices[SLICES], scale;
+} operand_reader;
+
+typedef struct operand_loads {
+    bool are_early; /* they start when they are aimed, and not when they are awaited */
+    ptx_var kblock;
+    operand_reader groups[MOST_ROWS / ROW_GROUP];
+} operand_loads;
+
+operand_loads ptxr_new_loads(const emitter *e, bool are_early);
+/* `chosen` is the word of the expert whose operand it is, or NULL. Where `peeks`, which
+ * may be NULL, it waits for a sample first. */
+void ptxr_aim_loads(const emitter *e, const operand_loads *loads, ptx_val chosen, ptx_val kblock,
+                    ptx_val peeks);
+/* A warp that is not busy gets junk, and does not wait. */
+operand ptxr_await_operand(const emitter *e, const operand_loads *loads, ptx_val is_busy);
 
 /* ---- A tile (tile.c) ---- */
 
@@ -85,7 +113,9 @@ typedef enum exchange_end { WORKERS, FINISHERS } exchange_end;
 
 void ptxr_open_exchange(emitter *e);
 void ptxr_begin_turn(const emitter *e, exchange_end who);
-void ptxr_end_turn(const emitter *e, exchange_end who);
+/* A warp leaves the slot once in each turn: at its end, or before. A NULL condition holds. */
+void ptxr_leave_slot(const emitter *e, exchange_end who, ptx_val condition);
+void ptxr_end_turn(const emitter *e, exchange_end who, ptx_val leaves);
 /* For a worker that is to use their shared memory: until they are done with the last turn. */
 void ptxr_await_finishers(const emitter *e);
 /* A pointer to the lane's four sums of one worker and one group of rows, in this turn. */
@@ -126,6 +156,12 @@ static inline ptx_val table_entry(const emitter *e, ptx_val strip)
 static inline ptx_val ranks_of(const emitter *e, ptx_val expert)
 {
     return ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ranks), ptx_mul(expert, MOST_ROWS));
+}
+
+/* Of a row's choice of that rank, in `shares`; and in `picks`, which has its expert. */
+static inline ptx_val pair_number(const emitter *e, ptx_val row, ptx_val rank)
+{
+    return ptx_mad(row, e->stage->experts.choices, rank);
 }
 
 static inline ptx_val rank_in(const emitter *e, ptx_val expert, ptx_val row)

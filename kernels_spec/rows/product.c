@@ -7,8 +7,23 @@ typedef struct worker {
     const product_plan *p;
     ptx_val kblock, team; /* within a group */
     ptx_val is_busy;      /* it may be in no team, and the last group may have no k-block for it */
+    operand_loads loads;
     operand x;
+    /* In a mix, of the expert in hand: for each of the lane's rows, and for all or NULL. */
+    ptx_val is_chosen[LANE_ROWS], shares[LANE_ROWS], scale;
 } worker;
+
+/* The finishers then add all experts up alike: one that a row has not chosen adds a zero. */
+static void weigh_sums(const worker *w, const ptx_var *sums)
+{
+    for (uint32_t i = 0; i < 4 * w->e->rows / ROW_GROUP; i++) {
+        const uint32_t row = i / 4 * 2 + i % 2;
+        ptx_var sum = ptx_var_elem(sums[i / 4], i % 4);
+        ptx_set(w->e->k, sum,
+                ptx_select(w->is_chosen[row],
+                           ptx_mul(sum, scale_add(w->shares[row], w->scale, NULL)), 0));
+    }
+}
 
 /* A worker with no tile in a turn gives zeros, and gives up the ring as far as the others do. */
 static void take_turns(const void *user, unsigned segment_index, const stretch *s)
@@ -33,6 +48,8 @@ static void take_turns(const void *user, unsigned segment_index, const stretch *
         ptxr_multiply_tile(e, s->format, &tile,
                            table_entry(e, ptx_add(strip, strips_before(p, segment_index))), &w->x,
                            sums);
+        if (e->stage->experts.mixes)
+            weigh_sums(w, sums);
     }
     PTX_ELSE(k) {
         ptx_val end = ptx_mul(ptx_add(first, p->teams), s->strip_bytes);
@@ -43,21 +60,31 @@ static void take_turns(const void *user, unsigned segment_index, const stretch *
     ptxr_begin_turn(e, WORKERS);
     for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
         ptx_store(k, ptxr_sums_of(e, e->warp, group), 0, sums[group]);
-    ptxr_end_turn(e, WORKERS);
+    ptxr_end_turn(e, WORKERS, NULL);
     ptxd_end_repeat(k, turns);
 }
 
+static ptx_val kblock_in(const worker *w, ptx_val group)
+{
+    return ptx_mad(group, w->p->width, w->kblock);
+}
+
+static void aim_loads(const worker *w, ptx_val chosen, ptx_val group, ptx_val is_first)
+{
+    ptxr_aim_loads(w->e, &w->loads, chosen, ptx_min(kblock_in(w, group), w->p->kblocks - 1),
+                   is_first ? ptx_and(is_first, ptx_gt(rows_in_use(w->e), 2)) : NULL);
+}
+
 /* Those that are leading hand the squares to the finishers. */
-static void take_operand(worker *w, ptx_val chosen, ptx_val group, ptx_val is_in_team,
-                         ptx_val is_first, ptx_val is_leading)
+static void take_operand(worker *w, ptx_val group, ptx_val is_in_team, ptx_val is_first,
+                         ptx_val is_leading)
 {
     const emitter *e = w->e;
     const product_plan *p = w->p;
-    ptx_val kblock = ptx_mad(group, p->width, w->kblock);
+    ptx_val kblock = kblock_in(w, group);
     w->is_busy =
         p->kblocks % p->width ? ptx_and(ptx_lt(kblock, p->kblocks), is_in_team) : is_in_team;
-    w->x = ptxr_await_operand(e, chosen, ptx_min(kblock, p->kblocks - 1), w->is_busy,
-                              ptx_and(is_first, ptx_gt(rows_in_use(e), 2)));
+    w->x = ptxr_await_operand(e, &w->loads, w->is_busy);
     ptxr_average_slices(e, &w->x);
     for (uint32_t i = 0; i < e->rows / ROW_GROUP && w->x.squares[i]; i++) {
         ptx_val to = ptx_offset(squares_of(e, kblock), ptx_div(e->lane, 4));
@@ -76,16 +103,19 @@ static void multiply_share(const emitter *e, const product_plan *p, ptx_val roun
     ptx_fn *k = e->k;
     const share s = ptxd_share(e, p, round);
     worker w = {e, p, p->teams > 1 ? ptx_rem(e->warp, p->width) : e->warp,
-                .team = p->teams > 1 ? ptx_div(e->warp, p->width) : ptx_u32(k, 0)};
+                .team = p->teams > 1 ? ptx_div(e->warp, p->width) : ptx_u32(k, 0),
+                .loads = ptxr_new_loads(e, false)};
     ptx_val formats[MOST_MATRICES] = {0}, group;
     ptxd_segment_formats(e, p, formats);
     ptx_val start = ptx_get(e->cursor), split = ptxd_split_of_block(e, p), turn;
     ptxd_repeat(k, groups_in_block(p), ptx_u32(k, groups_in_block(p)), &turn);
     group = split ? split : turn;
-    take_operand(&w, NULL, group,
-                 p->width * p->teams < consumer_warps(e) ? ptx_lt(e->warp, p->width * p->teams)
-                                                         : ptx_bool(k, 1),
-                 ptx_eq(ptx_or(round, turn), 0), ptx_eq(w.team, 0));
+    ptx_val is_first = ptx_eq(ptx_or(round, turn), 0),
+            is_in_team = p->width * p->teams < consumer_warps(e)
+                             ? ptx_lt(e->warp, p->width * p->teams)
+                             : ptx_bool(k, 1);
+    aim_loads(&w, NULL, group, ptx_and(is_first, is_in_team));
+    take_operand(&w, group, is_in_team, is_first, ptx_eq(w.team, 0));
     for (unsigned i = 0; i < p->segment_count; i++)
         ptxd_walk_segment(e, p, &s, i, formats[i], group, take_turns, &w);
     ptxd_end_repeat(k, groups_in_block(p));
@@ -93,33 +123,69 @@ static void multiply_share(const emitter *e, const product_plan *p, ptx_val roun
         ptx_set(k, e->cursor, ptx_add(start, ptxd_expert_tape(e).round_bytes));
 }
 
+static void take_shares(worker *w, ptx_val expert)
+{
+    const emitter *e = w->e;
+    ptx_val scales = ptxd_vector(e, &e->stage->matrices[0].scale);
+    w->scale = scales ? ptx_load_with(scales, expert, PTX_NC) : NULL;
+    for (uint32_t i = 0; i < 2 * e->rows / ROW_GROUP; i++) {
+        ptx_val rank = rank_in(e, expert, row_of(e, i));
+        w->is_chosen[i] = ptx_ne(rank, 0);
+        w->shares[i] =
+            ptx_load_if(w->is_chosen[i], shared_at(e, PTX_F32, e->plan->shared.shares),
+                        pair_number(e, row_of(e, i), ptx_sub(rank, 1)), ptx_f32(e->k, 0));
+    }
+}
+
+/* The word of the expert that is number `index` in the list, or of the last, if each has an operand
+ * of its own. */
+static ptx_val owner_of_operand(const emitter *e, ptx_val index, ptx_val count)
+{
+    return e->stage->inputs[0].choices > 1
+               ? ptx_load(chosen_at(e, ptx_min(index, ptx_sub(count, 1))), 0)
+               : NULL;
+}
+
 /* Each team takes an expert. A worker that has none goes along with the first team. An operand that
- * all experts have, in one group, is loaded once. */
+ * all experts have, in one group, is loaded once; any other a turn ahead, if registers allow. */
 static void multiply_experts(const emitter *e, const product_plan *p, ptx_val round)
 {
     ptx_fn *k = e->k;
     const uint32_t teams = ptxd_expert_teams(e->plan, e->stage);
-    const bool has_own = e->stage->inputs[0].choices > 1, is_kept = p->groups == 1 && !has_own;
+    const bool is_kept = p->groups == 1 && e->stage->inputs[0].choices == 1,
+               loads_ahead = !is_kept && e->rows == ROW_GROUP && has_spare_registers(e);
     const share s = ptxd_share(e, p, round);
-    worker w = {e, p, ptx_rem(e->warp, p->width), .team = ptx_u32(k, 0)};
+    worker w = {e, p, ptx_rem(e->warp, p->width), .team = ptx_u32(k, 0),
+                .loads = ptxr_new_loads(e, loads_ahead)};
     ptx_val formats[MOST_MATRICES] = {0}, group, team = ptx_div(e->warp, p->width),
-            count = chosen_count(e);
+            count = chosen_count(e), is_in_team = ptx_lt(team, teams);
     ptxd_segment_formats(e, p, formats);
     ptxd_begin_experts(e);
     ptx_val start = ptx_get(e->cursor), in_ring = ptxd_expert_tape(e).in_ring;
+    if (is_kept || loads_ahead)
+        aim_loads(&w, owner_of_operand(e, team, count), w.team, is_kept ? NULL : is_in_team);
     if (is_kept)
-        take_operand(&w, NULL, w.team, ptx_lt(team, teams), ptx_eq(round, 0), ptx_eq(team, 0));
+        take_operand(&w, w.team, is_in_team, ptx_eq(round, 0), ptx_eq(team, 0));
     PTX_FOR(k, first, 0, count, teams) {
         ptx_nounroll(k);
         ptx_val has_one = ptx_lt(team, ptx_min(ptx_sub(count, first), teams)),
                 index = ptx_add(first, ptx_select(has_one, team, 0));
         ptx_set(k, e->cursor, ptx_mad(index, in_ring, start));
+        if (e->stage->experts.mixes)
+            take_shares(&w, chosen_expert(e, index));
         ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &group);
+        ptx_val is_first = ptx_eq(ptx_or(ptx_or(round, first), group), 0),
+                is_last = ptx_eq(group, p->groups - 1);
+        if (!is_kept && !loads_ahead)
+            aim_loads(&w, owner_of_operand(e, index, count), group, ptx_and(is_first, has_one));
         if (is_kept)
             w.is_busy = has_one;
         else
-            take_operand(&w, has_own ? ptx_load(chosen_at(e, index), 0) : NULL, group, has_one,
-                         ptx_eq(ptx_or(ptx_or(round, first), group), 0), ptx_eq(index, 0));
+            take_operand(&w, group, has_one, is_first, ptx_eq(index, 0));
+        if (loads_ahead)
+            aim_loads(&w,
+                      owner_of_operand(e, ptx_select(is_last, ptx_add(index, teams), index), count),
+                      ptx_select(is_last, 0, ptx_add(group, 1)), NULL);
         for (unsigned i = 0; i < p->segment_count; i++)
             ptxd_walk_segment(e, p, &s, i, formats[i], group, take_turns, &w);
         ptxd_end_repeat(k, p->groups);

@@ -4,8 +4,6 @@
 #include "kernels_spec/common/rank.h"
 #include "pass.h"
 
-enum { LANE_ROWS = 2 * MOST_ROWS / ROW_GROUP };
-
 typedef struct finisher {
     const emitter *e;
     const product_plan *p;
@@ -16,11 +14,6 @@ typedef struct finisher {
     ptx_var best[LANE_ROWS];
     ptx_var norms[LANE_ROWS]; /* what the operand's norm multiplies by; NULL if it has none */
 } finisher;
-
-static ptx_val row_of(const emitter *e, uint32_t i)
-{
-    return ptx_mad(ptx_rem(e->lane, 4), 2, i / 2 * ROW_GROUP + i % 2);
-}
 
 /* ---- The table ---- */
 
@@ -134,86 +127,84 @@ static void hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4])
     }
 }
 
-/* A pointer to the lane's four of some strip's kept sums. Those of a mix come after all others. */
-static ptx_val kept_sums(const finisher *f, ptx_val strip, uint32_t row_group, bool is_mix)
-{
-    const emitter *e = f->e;
-    return ptx_offset_bytes(
-        shared_at(e, PTX_F32, e->plan->shared.totals_of_rows),
-        ptx_mad(ptx_add(strip, is_mix && groups_in_block(f->p) > 1 ? f->p->strips : 0),
-                FRAGMENT_BYTES, ptx_mad(e->lane, 16, row_group * 16 * WARP)));
-}
-
 /* Of the expert that is number `index` in the list, for the rows that have chosen it. */
 static void hand_on_expert(const finisher *f, ptx_val index, ptx_val strip, ptx_val sums[][4])
 {
     const emitter *e = f->e;
-    const stage_experts *of = &e->stage->experts;
-    ptx_val expert = chosen_expert(e, index), mixed[LANE_ROWS / 2][4] = {0};
-    for (uint32_t rows = 0; of->mixes && rows < f->rows / 2; rows++) {
-        ptx_val before =
-            ptx_load_vec_if(ptx_ne(index, 0), kept_sums(f, strip, rows, true), 0, 4, 0, 0);
-        for (unsigned i = 0; i < 4; i++)
-            mixed[rows][i] = ptx_elem(before, i);
-    }
+    ptx_val expert = chosen_expert(e, index);
     for (unsigned side = 0; side < 2; side++) {
         ptx_val entry = ptx_load(table_entry(e, strip), side * TILE_ROWS),
                 place = ptx_shr(entry, 8), is_there = ptx_ne(entry, 0);
         const expert_terms t = ptxd_expert_terms(e, NONE, expert, place, is_there);
         for (uint32_t row = 0; row < f->rows; row++) {
-            ptx_val rank = rank_in(e, expert, row_of(e, row)), is_chosen = ptx_ne(rank, 0),
-                    *mix = &mixed[row / 2][2 * side + row % 2];
-            ptx_val result = scale_add(sums[row / 2][2 * side + row % 2], t.scale, t.bias);
-            rank = ptx_sub(ptx_max(rank, 1), 1);
-            if (of->mixes) {
-                ptx_val share =
-                    ptx_load_if(is_chosen, shared_at(e, PTX_F32, e->plan->shared.shares),
-                                ptx_mad(row_of(e, row), of->choices, rank), ptx_f32(e->k, 0));
-                *mix = ptx_select(is_chosen, ptx_fma(result, share, *mix), *mix);
-                continue;
-            }
+            ptx_val rank = rank_in(e, expert, row_of(e, row));
             port to = f->ports[row];
-            to.start = ptx_offset_bytes(to.start,
-                                        ptx_mul(rank, copy_bytes(to.view->kind, to.view->whole)));
-            ptx_guard(e->k, ptx_and(is_there, is_chosen));
+            to.start =
+                ptx_offset_bytes(to.start, ptx_mul(ptx_sub(ptx_max(rank, 1), 1),
+                                                   copy_bytes(to.view->kind, to.view->whole)));
+            ptx_val result = scale_add(sums[row / 2][2 * side + row % 2], t.scale, t.bias);
+            ptx_guard(e->k, ptx_and(is_there, ptx_ne(rank, 0)));
             ptxd_publish(e, &to, place, result);
         }
     }
-    for (uint32_t rows = 0; of->mixes && rows < f->rows / 2; rows++)
-        ptx_store(e->k, kept_sums(f, strip, rows, true), 0, ptx_vec_of(mixed[rows], 4));
 }
 
-/* Between groups, a strip's sums lie in shared memory. `expert` counts in the list, or is NULL. */
-static void finish_strip(const finisher *f, ptx_val team, ptx_val strip, ptx_val group,
-                         ptx_val expert)
+/* A pointer to the lane's four of some strip's kept sums. A mix of biases comes after them. */
+static ptx_val kept_sums(const finisher *f, ptx_val strip, uint32_t row_group)
 {
     const emitter *e = f->e;
-    const product_plan *p = f->p;
-    ptx_val sums[LANE_ROWS / 2][4] = {0};
+    return ptx_offset_bytes(
+        shared_at(e, PTX_F32, e->plan->shared.totals_of_rows),
+        ptx_mad(strip, FRAGMENT_BYTES, ptx_mad(e->lane, 16, row_group * 16 * WARP)));
+}
+
+/* Adds up the workers of `teams` teams from that one on, each by itself and then in their order.
+ * Unless `has_more` is NULL the total is kept, and where it holds, starts with what was kept. */
+static void add_up(const finisher *f, ptx_val team, uint32_t teams, ptx_val strip, ptx_val has_more,
+                   ptx_val sums[][4])
+{
+    const emitter *e = f->e;
+    const uint32_t width = f->p->width;
     for (uint32_t rows = 0; rows < f->rows / 2; rows++) {
         /* It adds 0, but keeps ptxas from loading both groups at once, which spills. */
         ptx_val after =
             rows ? ptx_min(ptx_bitcast(PTX_U32, fold(PTX_ADD, sums[0], 4)), fresh_zero(e)) : NULL;
-        ptx_val worker = ptx_mul(team, p->width);
+        ptx_val worker = ptx_mul(team, width), kept = kept_sums(f, strip, rows);
         ptx_val first = ptxr_sums_of(e, after ? ptx_add(worker, after) : worker, rows),
+                before = has_more ? ptx_load_vec_if(has_more, kept, 0, 4, 0, 0) : NULL,
                 parts[4][WARP] = {0};
-        ptx_val kept = kept_sums(f, strip, rows, false);
-        for (uint32_t w = 0; w < p->width; w++) {
+        for (uint32_t w = 0; w < teams * width; w++) {
             ptx_val four = ptx_load_v4(ptx_offset_bytes(first, w * FRAGMENT_BYTES), 0);
             for (unsigned i = 0; i < 4; i++)
                 parts[i][w] = ptx_elem(four, i);
         }
-        ptx_val before =
-            groups_in_block(p) > 1 ? ptx_load_vec_if(ptx_ne(group, 0), kept, 0, 4, 0, 0) : NULL;
-        for (unsigned i = 0; i < 4; i++)
-            sums[rows][i] = scale_add(fold(PTX_ADD, parts[i], p->width), NULL,
-                                      before ? ptx_elem(before, i) : NULL);
-        if (before)
+        for (unsigned i = 0; i < 4; i++) {
+            sums[rows][i] = before ? ptx_elem(before, i) : NULL;
+            for (size_t w = 0; w < (size_t)teams * width; w += width)
+                sums[rows][i] = scale_add(fold(PTX_ADD, parts[i] + w, width), NULL, sums[rows][i]);
+        }
+        if (has_more)
             ptx_store(e->k, kept, 0, ptx_vec_of(sums[rows], 4));
     }
-    PTX_IF(e->k, ptx_eq(group, groups_in_block(p) - 1)) {
-        for (uint32_t i = 0; f->norms[0] && i < 2 * f->rows; i++)
-            sums[i / 4][i % 4] = ptx_mul(sums[i / 4][i % 4], f->norms[i / 4 * 2 + i % 2]);
+}
+
+static void apply_norms(const finisher *f, ptx_val sums[][4])
+{
+    for (uint32_t i = 0; f->norms[0] && i < 2 * f->rows; i++)
+        sums[i / 4][i % 4] = ptx_mul(sums[i / 4][i % 4], f->norms[i / 4 * 2 + i % 2]);
+}
+
+/* `expert` counts in the list, or is NULL. The workers get their slot back after the last strip's
+ * loads. */
+static void finish_strip(const finisher *f, ptx_val team, ptx_val strip, ptx_val group,
+                         ptx_val expert, ptx_val is_last)
+{
+    const uint32_t groups = groups_in_block(f->p);
+    ptx_val sums[LANE_ROWS / 2][4] = {0};
+    add_up(f, team, 1, strip, groups > 1 ? ptx_ne(group, 0) : NULL, sums);
+    ptxr_leave_slot(f->e, FINISHERS, is_last);
+    PTX_IF(f->e->k, ptx_eq(group, groups - 1)) {
+        apply_norms(f, sums);
         if (expert)
             hand_on_expert(f, expert, strip, sums);
         else
@@ -236,17 +227,21 @@ static void take_turns(const finisher *f, ptx_val group)
         end = ptx_min(ptx_add(start, p->teams), end);
         ptxr_begin_turn(e, FINISHERS);
         take_norms(f, ptx_and(ptx_eq(start, 0), ptx_eq(group, groups_in_block(p) - 1)));
-        ptx_val own =
-            ptx_rem(ptx_sub(ptx_add(f->index, finishers), ptx_rem(start, finishers)), finishers);
-        PTX_FOR(e->k, team, own, ptx_sub(end, start), finishers) {
+        ptx_val own = ptx_rem(ptx_sub(ptx_add(f->index, finishers), ptx_rem(start, finishers)),
+                              finishers),
+                count = ptx_sub(end, start);
+        PTX_FOR(e->k, team, own, count, finishers) {
             ptx_nounroll(e->k);
-            finish_strip(f, team, ptx_add(start, team), group, NULL);
+            finish_strip(f, team, ptx_add(start, team), group, NULL,
+                         ptx_ge(ptx_add(team, finishers), count));
         }
-        ptxr_end_turn(e, FINISHERS);
+        ptxr_end_turn(e, FINISHERS, ptx_ge(own, count));
         ptx_set(e->k, first, end);
         ptx_break_if(e->k, ptx_eq(end, p->strips));
     }
 }
+
+/* ---- Experts ---- */
 
 /* In a turn, every team has the same strip, each of its own expert. */
 static void finish_experts(const finisher *f)
@@ -255,30 +250,75 @@ static void finish_experts(const finisher *f)
     const product_plan *p = f->p;
     ptx_fn *k = e->k;
     const uint32_t teams = ptxd_expert_teams(e->plan, e->stage), finishers = e->plan->finishers;
-    ptx_val count = chosen_count(e);
+    ptx_val count = chosen_count(e), sums[LANE_ROWS / 2][4] = {0};
     PTX_FOR(k, first, 0, count, teams) {
         ptx_nounroll(k);
         PTX_FOR(k, turn, 0, groups_in_block(p) * p->strips, 1) {
             ptx_nounroll(k);
-            ptx_val strip = ptx_rem(turn, p->strips),
-                    is_own = ptx_eq(ptx_rem(strip, finishers), f->index);
+            ptx_val strip = ptx_rem(turn, p->strips), group = ptx_div(turn, p->strips),
+                    is_own = ptx_eq(ptx_rem(strip, finishers), f->index),
+                    experts = ptx_select(is_own, ptx_min(ptx_sub(count, first), teams), 0);
             ptxr_begin_turn(e, FINISHERS);
             take_norms(
                 f, ptx_and(ptx_eq(first, 0), ptx_eq(turn, (groups_in_block(p) - 1) * p->strips)));
-            PTX_FOR(k, team, 0, ptx_select(is_own, ptx_min(ptx_sub(count, first), teams), 0), 1) {
-                ptx_nounroll(k);
-                finish_strip(f, team, strip, ptx_div(turn, p->strips), ptx_add(first, team));
+            if (e->stage->experts.mixes) {
+                PTX_IF(k, is_own) {
+                    add_up(f, ptx_u32(k, 0), teams, strip, ptx_ne(ptx_or(first, group), 0), sums);
+                }
+            } else {
+                PTX_FOR(k, team, 0, experts, 1) {
+                    ptx_nounroll(k);
+                    finish_strip(f, team, strip, group, ptx_add(first, team),
+                                 ptx_eq(ptx_add(team, 1), experts));
+                }
             }
-            ptxr_end_turn(e, FINISHERS);
+            ptxr_end_turn(e, FINISHERS, e->stage->experts.mixes ? NULL : ptx_not(is_own));
         }
     }
-    if (!e->stage->experts.mixes)
-        return;
-    PTX_FOR(k, strip, f->index, p->strips, finishers) {
-        ptx_nounroll(k);
+}
+
+/* Each row's biases by their shares, while the workers wait for their operand. */
+static void mix_biases(const finisher *f, ptx_val strip)
+{
+    const emitter *e = f->e;
+    const stage_matrix *m = e->stage->matrices;
+    for (uint32_t rows = 0; rows < f->rows / 2; rows++) {
+        ptx_val mixed[4] = {0};
+        for (uint32_t i = 0; i < 4 * e->stage->experts.choices; i++) {
+            ptx_val place = ptx_shr(ptx_load(table_entry(e, strip), i / 2 % 2 * TILE_ROWS), 8),
+                    row = ptx_min(row_of(e, 2 * rows + i % 2), ptx_sub(rows_in_use(e), 1)),
+                    pair = pair_number(e, row, ptx_u32(e->k, i / 4));
+            ptx_val expert = ptx_load(shared_at(e, PTX_U32, e->plan->shared.picks), pair),
+                    bias = ptx_load_with(ptxd_vector(e, &m->bias),
+                                         ptx_mad(expert, m->bias_pitch, place), PTX_NC);
+            mixed[i % 4] = scale_add(
+                bias, ptx_load(shared_at(e, PTX_F32, e->plan->shared.shares), pair), mixed[i % 4]);
+        }
+        ptx_store(e->k, kept_sums(f, ptx_add(strip, f->p->strips), rows), 0, ptx_vec_of(mixed, 4));
+    }
+}
+
+static void finish_mix(const finisher *f)
+{
+    const emitter *e = f->e;
+    const bool has_biases = e->stage->matrices[0].bias != NONE;
+    if (has_biases) {
+        PTX_FOR(e->k, strip, f->index, f->p->strips, e->plan->finishers) {
+            ptx_nounroll(e->k);
+            mix_biases(f, strip);
+        }
+    }
+    finish_experts(f);
+    PTX_FOR(e->k, strip, f->index, f->p->strips, e->plan->finishers) {
+        ptx_nounroll(e->k);
         ptx_val sums[LANE_ROWS / 2][4] = {0};
         for (uint32_t i = 0; i < 2 * f->rows; i++)
-            sums[i / 4][i % 4] = ptx_elem(ptx_load_v4(kept_sums(f, strip, i / 4, true), 0), i % 4);
+            sums[i / 4][i % 4] = ptx_elem(ptx_load_v4(kept_sums(f, strip, i / 4), 0), i % 4);
+        apply_norms(f, sums);
+        for (uint32_t i = 0; has_biases && i < 2 * f->rows; i++)
+            sums[i / 4][i % 4] = ptx_add(
+                sums[i / 4][i % 4],
+                ptx_elem(ptx_load_v4(kept_sums(f, ptx_add(strip, f->p->strips), i / 4), 0), i % 4));
         hand_on(f, strip, sums);
     }
 }
@@ -324,7 +364,7 @@ void ptxr_finish_product(emitter *e)
     fill_table(&f, round);
     ptxr_meet(e);
     if (has_experts(e->stage)) {
-        finish_experts(&f);
+        (e->stage->experts.mixes ? finish_mix : finish_experts)(&f);
     } else {
         ptxd_repeat(k, groups_in_block(p), ptx_u32(k, groups_in_block(p)), &group);
         take_turns(&f, group);

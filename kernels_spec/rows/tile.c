@@ -139,7 +139,10 @@ void ptxr_multiply_tile(const emitter *e, const weight_format *format, const wei
     const unsigned at_once =
         groups == 1 ? STEPS
                     : STEPS / (ptx_sm(ptx_module_of(e->k)) < 90 ? 4 : 2); /* as registers allow */
-    ptx_val sums[MOST_ROWS / ROW_GROUP] = {0};
+    /* Few warps do not hide the wait of each mma for the one before, and have registers to spare.
+     */
+    const unsigned chains = has_spare_registers(e) ? 2 : 1;
+    ptx_val sums[MOST_ROWS / ROW_GROUP][2] = {0};
     if (format->integer_scales && !format->half_scales)
         convert_with_minimums(format, tile, &c);
     else if (format->integer_scales)
@@ -157,13 +160,16 @@ void ptxr_multiply_tile(const emitter *e, const weight_format *format, const wei
             ptxd_fragments(&c.halves, first, at_once, fragments);
         for (unsigned step = 0; step < at_once; step++)
             for (uint32_t group = 0; group < groups; group++)
-                sums[group] = multiply(fragments[step], x->steps[group][first + step], sums[group]);
+                sums[group][step % chains] = multiply(
+                    fragments[step], x->steps[group][first + step], sums[group][step % chains]);
     }
     for (uint32_t group = 0; group < groups; group++) {
         ptx_val offsets = c.minimums ? multiply(c.minimums, x->means[group], NULL) : NULL;
         for (unsigned i = 0; i < 4; i++) {
             ptx_val sum =
-                scale_add(ptx_elem(sums[group], i), c.outer[i / 2],
+                scale_add(scale_add(ptx_elem(sums[group][0], i), NULL,
+                                    chains > 1 ? ptx_elem(sums[group][1], i) : NULL),
+                          c.outer[i / 2],
                           offsets ? ptx_mul(ptx_elem(offsets, i), c.outer_offset[i / 2]) : NULL);
             ptx_set(e->k, ptx_var_elem(results[group], i),
                     scale_add(sum, x->scales[group][i % 2], NULL));
