@@ -14,7 +14,7 @@
 enum { PAGE = 64, STEMS = 5, MOST_CLIENTS = 256, MOST_PAGES = 4 };
 
 typedef struct soak_case {
-    uint32_t prompt[MOST_PAGES * PAGE], stop_token;
+    uint32_t *prompt, stop_token;
     ptx_sampling sampling;
     ptx_logit_bias bias;
     ptx_request request;
@@ -45,6 +45,7 @@ static void make_case(const soak *s, soak_case *c, uint64_t *seed)
                    count = (1 + below(seed, s->pages)) * PAGE + 1 - below(seed, 4),
                    on_stem = below(seed, 3) ? count - below(seed, 2) * below(seed, count) : 0;
     uint64_t stem = below(seed, s->bench.simulated ? 2 : STEMS);
+    c->prompt = memory_zeroed(count, sizeof *c->prompt);
     for (uint32_t i = 0; i < count; i++)
         c->prompt[i] = below(i < on_stem ? &stem : seed, vocab);
     c->sampling = (ptx_sampling){sizeof c->sampling,
@@ -100,7 +101,8 @@ static int follow(const soak *s, const soak_case *c, uint64_t id, uint64_t patie
             CLI_TRY(ptx_scheduler_set_mask(s->scheduler, id, mask, (s->solo.vocab + 31) / 32));
         }
         CLI_TRY(ptx_scheduler_poll(s->scheduler, id, INFINITY, &event, 1, &got));
-        const bool is_cancelled = heard >= patience && event.ending == PTX_ENDED_BY_CALLER;
+        const bool is_cancelled =
+            (heard >= patience || s->has_failed) && event.ending == PTX_ENDED_BY_CALLER;
         if (!got || event.count != heard + (event.kind == PTX_REQUEST_TOKEN) ||
             !(is_cancelled || solo_is_event(&c->alone, &event)))
             return cli_fail("event %zu of request %" PRIu64 " is not what it is alone. %s", heard,
@@ -116,6 +118,8 @@ static int send_request(const soak *s, uint64_t index, uint32_t *mask)
     ptx_status status;
     while ((status = ptx_scheduler_submit(s->scheduler, &c->request, &id)) == PTX_ERR_BUSY)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    if (status != PTX_OK && s->has_failed)
+        return CLI_FAILED;
     CLI_TRY(status);
     return follow(s, c, id, index % 7 == 3 ? below(&seed, c->alone.count + 1) : UINT64_MAX, mask);
 }
@@ -224,8 +228,10 @@ int bench_soak(int argc, char **argv)
     code = run(&s, &operands);
     ptx_scheduler_free(s.scheduler);
     solo_close(&s.solo);
-    for (size_t i = 0; s.cases && i < s.distinct; i++)
+    for (size_t i = 0; s.cases && i < s.distinct; i++) {
+        free(s.cases[i].prompt);
         free(s.cases[i].alone.tokens);
+    }
     free(s.cases);
     bench_close(&s.bench);
     return code;
