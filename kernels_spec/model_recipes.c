@@ -179,6 +179,8 @@ static ptx_fn *build_for_model(ptx_module *m, const ptx_options *given, const ch
                                        has_bulk_copies((uint32_t)ptx_sm(m)),
                         .has_rows = emit == emit_rows,
                         .trace = ptx_option_flag(given, "trace")};
+    const ptx_ir_module *ir = ptx_ir_of(m);
+    spec.is_sm_90a = spec.bulk_copies && ir && ir->sm == 90 && ir->sm_suffix == 'a';
     char fault[ERROR_BYTES] = "it takes sm_80 or later, and 1 to 1024 SMs";
     if (ptx_sm(m) < 80 || spec.sm_count - 1 >= 1024 ||
         !ptxd_read_tuning(ptx_option_text(given, "tuning"), &spec.tuning, fault)) {
@@ -217,8 +219,7 @@ const ptx_recipe ptx_recipe_decode_rows = {
 
 static ptx_fn *emit_prompt_kernels(ptx_module *m, ptx_net *net, const decode_plan *plan)
 {
-    const ptx_ir_module *ir = ptx_ir_of(m);
-    const bool has_wgmma = plan->spec.bulk_copies && ir && ir->sm == 90 && ir->sm_suffix == 'a';
+    const bool has_wgmma = plan->spec.is_sm_90a;
     const uint32_t tile = plan->spec.tuning.tile;
     stage_list list;
     ptx_fn *kernels[MOST_BODIES][2], *multipliers[MOST_FORMATS], *attend = NULL;

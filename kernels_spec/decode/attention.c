@@ -34,18 +34,18 @@ static head_cache cache_of(const emitter *e, ptx_val layer, ptx_val kv_head)
 static task task_at(const emitter *e, const division *d, ptx_val index, ptx_val layer)
 {
     const uint32_t kv_heads = d->a->kv_heads, group = d->a->heads / kv_heads, sets = d->plan.sets;
-    task t = {.is_split = d->is_split};
+    task t = {.is_split = d->is_split, .fresh = e->position};
+    ptx_val end = ptx_add(e->position, 1);
     index = take_part(&d->plan, index, &t);
     ptx_val set = ptx_rem(index, sets),
             in_group = ptx_mul(ptx_div(set, kv_heads), d->plan.set_heads);
-    ptx_val span =
-        ptx_mul(ceil_div_val(ptx_sub(e->position, d->first), ptx_mul(d->splits, STEP)), STEP);
+    ptx_val span = ptx_mul(ceil_div_val(ptx_sub(end, d->first), ptx_mul(d->splits, STEP)), STEP);
     t.split = ptx_select(d->is_split, ptx_div(index, sets), 0);
     t.head = ptx_select(d->is_split, ptx_mad(ptx_rem(set, kv_heads), group, in_group), index);
     t.heads = ptx_select(d->is_split, ptx_min(ptx_sub(group, in_group), d->plan.set_heads), 1);
     t.kv_head = ptx_div(t.head, group);
-    t.begin = ptx_mad(t.split, span, d->first);
-    t.end = ptx_select(d->is_split, ptx_min(ptx_add(t.begin, span), e->position), e->position);
+    t.begin = ptx_min(ptx_mad(t.split, span, d->first), end);
+    t.end = ptx_select(d->is_split, ptx_min(ptx_add(t.begin, span), end), end);
     t.cache = cache_of(e, layer, ptx_mul(t.kv_head, cached_parts(d->a)));
     return t;
 }
@@ -55,14 +55,6 @@ task ptxd_first_task(const emitter *e, const stage_attention *a, ptx_val *is_the
     const division d = divide(e, a, a->window == NONE ? NULL : ptx_u32(e->k, a->window));
     *is_there = ptx_lt(e->block, d.tasks);
     return task_at(e, &d, e->block, ptx_u32(e->k, 0));
-}
-
-static void prepare_heads(const emitter *e, const task *t)
-{
-    PTX_FOR(e->k, head, e->warp, t->heads, consumer_warps(e)) {
-        ptx_nounroll(e->k);
-        ptxd_prepare_head(e, t, head);
-    }
 }
 
 static void hand_on(const emitter *e, const task *t, const task_result *r)
@@ -85,7 +77,7 @@ void ptxd_emit_attention(const emitter *e)
     PTX_FOR(k, index, e->block, d.tasks, e->blocks) {
         ptx_nounroll(k);
         const task t = task_at(e, &d, index, ptxd_by_layer(e, &a->cache_layer));
-        ptxd_run_task(e, &t, &(task_steps){prepare_heads, hand_on, 1});
+        ptxd_run_task(e, &t, &(task_steps){.hand_on = hand_on, 1});
     }
     PTX_IF(k, d.is_split) {
         const port to = ptxd_port(e, &e->stage->outputs[0]);

@@ -2,7 +2,11 @@
  *
  * A task is some query heads of one KV head, over a range of the cache. While the context is short,
  * each head is a task, whose result is final. Later a task is a set of heads that read their keys
- * and values once, over one split of the context; its results are partials, to be combined. */
+ * and values once, over one split of the context; its results are partials, to be combined.
+ *
+ * No block reads from the cache what this launch appends to it. A task works those keys and values
+ * out for itself, keeps them in shared memory, and scans them just as it would the cache. So it
+ * makes no difference which tokens came in one pass. */
 #ifndef PTXGEN_KERNELS_SPEC_DECODE_ATTENTION_H
 #define PTXGEN_KERNELS_SPEC_DECODE_ATTENTION_H
 
@@ -19,9 +23,7 @@ typedef struct task {
     ptx_val begin, end;  /* of its positions */
     ptx_val first_value; /* of a head's, which it sums from there on; NULL if it has them all */
     head_cache cache;
-    /* With rows, the positions from this one on lie in shared memory. Else it is NULL, and the
-     * token's own position comes on top of the task's. */
-    ptx_val fresh;
+    ptx_val fresh; /* the positions from this one on are of this launch, and lie in shared memory */
 } task;
 
 /* For some neighbouring dimensions: the mean values, whose weights add up to exp2(top) * total. */
@@ -31,7 +33,10 @@ typedef struct task_result {
 } task_result;
 
 typedef struct task_steps {
-    void (*prepare)(const emitter *e, const task *t); /* what the scan finds in shared memory */
+    /* With rows; else NULL. The first comes before shared memory is written. The second takes the
+     * row of a fresh position in hand, and tells whether it is for this task's row to append it. */
+    void (*claim_memory)(const emitter *e);
+    emitter (*at_position)(const emitter *e, ptx_val position, ptx_val *may_append);
     void (*hand_on)(const emitter *e, const task *t, const task_result *r);
     unsigned dims; /* of a result: 1 or 4 */
 } task_steps;
@@ -59,16 +64,6 @@ static inline ptx_val take_part(const attention_plan *plan, ptx_val index, task 
     return ptx_div(index, plan->parts);
 }
 
-/* Of the tasks that have a position's key and value, one appends them, unless an earlier layer has.
- */
-static inline ptx_val appends(const emitter *e, const task *t)
-{
-    const stage_attention *a = &e->stage->attention;
-    ptx_val others =
-        ptx_or(ptx_rem(t->head, a->heads / a->kv_heads), ptxd_by_layer(e, &a->is_borrowed));
-    return ptx_eq(t->first_value ? ptx_or(others, t->first_value) : others, 0);
-}
-
 /* A query head in shared memory, as two f16 terms whose sum it is. Each pair of dimensions has a
  * word of coarse terms and a word of fine ones, so that one load is an operand of mma as it stands.
  */
@@ -82,15 +77,9 @@ static inline ptx_val query_row(const emitter *e, ptx_val head)
  * that of the first layer. */
 task ptxd_first_task(const emitter *e, const stage_attention *a, ptx_val *is_there);
 
-/* One warp waits for a head's query and the token's key and value, and leaves in shared memory the
- * query, its score against that key, and the value. It appends to the cache if that falls to it. */
-void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head); /* heads.c */
-
-/* Its pieces. A part whose head is NULL is not waited for. */
-void ptxd_await_parts(const emitter *e, const head_lanes *h, const ptx_val heads[PARTS],
-                      head_values parts[PARTS]);
-head_change ptxd_change_of(const emitter *e, const head_lanes *h, unsigned part);
-void ptxd_store_query(const emitter *e, const head_lanes *h, ptx_val head, head_values query);
+/* A warp waits for each query, and one for each fresh key and value, and leaves them in shared
+ * memory. */
+void ptxd_prepare_heads(const emitter *e, const task *t, const task_steps *steps); /* heads.c */
 
 /* ---- partials.c ---- */
 

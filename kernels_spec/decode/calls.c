@@ -49,7 +49,8 @@ static ptx_fn *product_function(ptx_module *m, const weight_format *format,
     if (tile.codebook.start)
         tile.codebook.start = ptx_arg(k, "codebook");
     x.t = tile.t;
-    ptx_return_value(k, ptxd_product(format, &tile, &x));
+    const tile_codes weights = ptxd_codes_of(format, &tile);
+    ptx_return_value(k, ptxd_product(format, &weights, &x));
     return k;
 }
 
@@ -68,8 +69,10 @@ ptx_val ptxd_product_by(const product_calls *calls, const weight_format *format,
                         const weight_tile *tile, const activations *x)
 {
     ptx_fn *function = calls ? calls->functions[rank_of_format(&calls->census, format)] : NULL;
-    if (!function || tile->last_piece)
-        return ptxd_product(format, tile, x);
+    if (!function || tile->last_piece) {
+        const tile_codes weights = ptxd_codes_of(format, tile);
+        return ptxd_product(format, &weights, x);
+    }
     weight_tile own_tile = *tile;
     activations own_x = *x;
     ptx_val *values[ARGUMENTS], arguments[ARGUMENTS + 1];

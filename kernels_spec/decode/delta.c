@@ -77,12 +77,10 @@ static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head
     return t;
 }
 
-static void prefetch(const emitter *e, const delta_task *t)
+void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head)
 {
-    PTX_IF(e->k,
-           ptx_and(ptx_eq(e->warp, consumer_warps(e) - 1), ptx_lt(t->head, t->shape->heads))) {
-        ptxl_prefetch_delta(t);
-    }
+    const delta_task t = task_of(e, part, head);
+    ptxl_prefetch_delta(&t);
 }
 
 void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head)
@@ -90,8 +88,6 @@ void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head)
     const delta_frame f = {e, part};
     delta_task t = task_of(e, part, head);
     t.user = &f;
-    if (e->plan->spec.bulk_copies && !t.is_one_token)
-        prefetch(e, &t);
     ptxl_run_delta(&t);
 }
 
@@ -107,17 +103,23 @@ static delta_part one_token(ptx_fn *k)
     return (delta_part){ptx_arg(k, "done"), ptx_u32(k, 1), ptx_bool(k, 1), NULL, publish};
 }
 
-void ptxd_foresee_delta(const emitter *e)
+void ptxd_prefetch_states(const emitter *e)
+{
+    const delta_part part = one_token(e->k);
+    PTX_IF(e->k, ptx_lt(e->block, e->plan->net->delta.heads)) {
+        ptxd_prefetch_delta(e, &part, e->block);
+    }
+}
+
+void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e))
 {
     emitter later = *e;
     later.stage = ptxd_next_body(e, STAGE_DELTA);
     if (!later.stage || !e->plan->spec.bulk_copies)
         return;
-    const delta_part part = one_token(e->k);
-    ptx_val is_there = ptxd_is_in_layer(&later);
-    PTX_IF(e->k, is_there ? is_there : ptx_bool(e->k, 1)) {
-        const delta_task t = task_of(&later, &part, e->block);
-        prefetch(&later, &t);
+    ptx_val is_there = ptxd_is_in_layer(&later), is_last = ptx_eq(e->warp, consumer_warps(e) - 1);
+    PTX_IF(e->k, is_there ? ptx_and(is_there, is_last) : is_last) {
+        prefetch(&later);
     }
 }
 

@@ -22,6 +22,7 @@ typedef struct emitter {
     ptx_var patience;        /* 0 once a wait has run out */
     ptx_var cursor;          /* where the next stage's weights start on the tape */
     ptx_var watched, lap;    /* where the chunk in the lane's slot starts, and its parity */
+    ptx_var landed;          /* how far the warp knows the tape to be in the ring */
     ptx_val launches;        /* on this scratch, before this one */
 
     /* In a kernel of many rows: how many it has room for, and the one in hand. `launches`, and the
@@ -129,13 +130,16 @@ ptx_val ptxd_is_in_layer(const emitter *e);
 void ptxd_open_ring(emitter *e);
 /* Makes the tape from `start` to `end` readable, and gives up all before it. */
 void ptxd_reach(const emitter *e, ptx_val start, ptx_val end);
+/* While a warp waits for something else, this may spare the next reach its test. */
+void ptxd_look_ahead(const emitter *e);
 /* Gives up all before `end`, however far that is. */
 void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);
 /* Whether the phase of that parity is over; a new mbarrier has just finished one of parity 1. */
 void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity);
 
-void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes); /* streamer.c */
+/* No more than the first `prefetched` bytes go to L2 ahead of the ring (streamer.c). */
+void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched);
 /* For producers that write tiles: makes room from `start` to `end`, and hands over all before
  * `written`. */
 void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end);
@@ -231,6 +235,7 @@ typedef struct share {
 typedef struct stretch {
     const weight_format *format;
     bool may_be_short, is_one_size; /* its last k-block; its strips */
+    uint32_t most_rows;
     ptx_val rows, strips, width, last_weights, strip_bytes, bytes;
 } stretch;
 
@@ -280,8 +285,10 @@ void ptxd_tabulate_rotations(const emitter *e); /* heads.c */
  * (parcel.c). */
 void ptxd_move_locals(const emitter *e, parcel_side side);
 
-/* At the start of a product: if a delta net follows, its states go on their way to L2. */
-void ptxd_foresee_delta(const emitter *e);
+/* At the start of a product: if a delta net follows, one warp calls `prefetch` with that in hand.
+ */
+void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e));
+void ptxd_prefetch_states(const emitter *e); /* of one token */
 /* One head of the delta net in hand, for `count` tokens from the one in hand on. */
 typedef struct delta_part {
     ptx_val done, count, writes;
@@ -289,6 +296,8 @@ typedef struct delta_part {
     void (*publish)(const emitter *e, ptx_val index, const ptx_val *values);
 } delta_part;
 
+/* For a warp on Hopper. */
+void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head);
 void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head);
 
 /* The k-blocks of a row that a warp holds, with eight values of each in a lane (elementwise.c). */
@@ -320,6 +329,7 @@ typedef struct output {
     expert_terms of_experts[MOST_CHOICES]; /* by matrix; or if it mixes, by rank */
     ptx_val sum_row[MOST_MATRICES], bias[MOST_MATRICES];
     ptx_val loaded[MOST_TERMS];
+    port ports[MOST_OUTPUTS];
 } output;
 
 /* It starts the loads that finishing needs. */

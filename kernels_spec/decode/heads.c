@@ -28,8 +28,9 @@ void ptxd_tabulate_rotations(const emitter *e)
     }
 }
 
-void ptxd_await_parts(const emitter *e, const head_lanes *h, const ptx_val heads[PARTS],
-                      head_values parts[PARTS])
+/* A part whose head is NULL is not waited for. */
+static void await_parts(const emitter *e, const head_lanes *h, const ptx_val heads[PARTS],
+                        head_values parts[PARTS])
 {
     ptx_fn *k = e->k;
     port from[PARTS];
@@ -61,35 +62,41 @@ void ptxd_await_parts(const emitter *e, const head_lanes *h, const ptx_val heads
             parts[i % PARTS].at[i / PARTS] = ptxd_value_of(&from[i % PARTS], ptx_get(words[i]));
 }
 
-/* All but its rotation. Scores are in bits, so that a weight is one ex2. */
-head_change ptxd_change_of(const emitter *e, const head_lanes *h, unsigned part)
+/* For one token the turns are in a table. Scores are in bits, so that a weight is one ex2. */
+static head_change change_of(const emitter *e, const head_lanes *h, unsigned part)
 {
     const stage_norm *norm = &h->a->norms[part];
-    return (head_change){norm->is_there ? ptxd_real_by_layer(e, &norm->eps) : NULL,
-                         ptxl_load_head(h, ptxd_vector(e, &norm->weights), PTX_NC),
-                         .scale = part == QUERY ? ptxd_real_by_layer(e, &h->a->scale) : NULL};
-}
-
-static void add_rotation(const emitter *e, const head_lanes *h, head_change changes[PARTS])
-{
-    if (h->a->rotation == NONE)
-        return;
-    ptx_val table = rotation_table(e, ptxd_by_layer(e, &h->a->rotation));
+    head_change change = {norm->is_there ? ptxd_real_by_layer(e, &norm->eps) : NULL,
+                          ptxl_load_head(h, ptxd_vector(e, &norm->weights), PTX_NC),
+                          .scale = part == QUERY ? ptxd_real_by_layer(e, &h->a->scale) : NULL};
+    if (part == VALUE || h->a->rotation == NONE)
+        return change;
+    const rotor r = {e->plan->net, e->vectors, ptxd_by_layer(e, &h->a->rotation), e->position,
+                     e->context};
+    ptx_val table = e->row ? NULL : rotation_table(e, r.which);
     for (uint32_t i = 0; i < values_in_lane(h); i += 2) {
-        ptx_val turn = ptx_load_v2(table, ptx_mul(ptxl_pair_of(h, i), 2));
-        for (unsigned side = 0; side < 2; side++)
-            changes[QUERY].turns.at[i + side] = ptx_elem(turn, side);
+        ptx_val turn = table ? ptx_load_v2(table, ptx_mul(ptxl_pair_of(h, i), 2)) : NULL;
+        for (unsigned side = 0; turn && side < 2; side++)
+            change.turns.at[i + side] = ptx_elem(turn, side);
+        if (!turn)
+            ptxl_turn(&r, ptxl_pair_of(h, i), &change.turns.at[i]);
     }
-    changes[KEY].turns = changes[QUERY].turns;
-    if (h->a->has_temperature)
-        changes[QUERY].scale =
-            ptx_mul(changes[QUERY].scale, ptx_load(table, e->plan->net->widest_head));
+    if (part == QUERY && h->a->has_temperature)
+        change.scale = ptx_mul(change.scale, table ? ptx_load(table, e->plan->net->widest_head)
+                                                   : ptxl_query_gain(&r));
+    return change;
 }
 
-void ptxd_store_query(const emitter *e, const head_lanes *h, ptx_val head, head_values query)
+static void prepare_query(const emitter *e, const task *t, ptx_val head)
 {
-    for (uint32_t i = 0; i < values_in_lane(h); i++) {
-        const head_place place = ptxl_place_of(h, i);
+    const head_lanes h = {&e->stage->attention, e->lane};
+    const head_change change = change_of(e, &h, QUERY);
+    head_values parts[PARTS] = {0};
+    await_parts(e, &h, (ptx_val[PARTS]){ptx_add(t->head, head)}, parts);
+    ptxd_stamp(e, 0);
+    const head_values query = ptxl_change_head(&h, parts[QUERY], &change);
+    for (uint32_t i = 0; i < values_in_lane(&h); i++) {
+        const head_place place = ptxl_place_of(&h, i);
         ptx_val coarse = ptx_cvt(PTX_F16, query.at[i]);
         ptx_val to = ptx_offset(
             ptx_offset(query_row(e, head), ptx_add(place.index, ptx_and(place.index, ~1))),
@@ -99,34 +106,49 @@ void ptxd_store_query(const emitter *e, const head_lanes *h, ptx_val head, head_
     }
 }
 
-void ptxd_prepare_head(const emitter *e, const task *t, ptx_val head)
+/* Of the tasks that have a position's key and value, one appends them, unless an earlier layer has.
+ */
+static ptx_val is_appending(const emitter *e, const task *t)
 {
-    ptx_fn *k = e->k;
-    const shared_layout *shared = &e->plan->shared;
-    const head_lanes h = {&e->stage->attention, e->lane};
-    head_change changes[PARTS];
-    head_values parts[PARTS] = {0};
-    for (unsigned part = 0; part < PARTS; part++)
-        changes[part] = ptxd_change_of(e, &h, part);
-    ptxd_await_parts(e, &h, (ptx_val[]){ptx_add(t->head, head), t->kv_head, t->kv_head}, parts);
-    ptxd_stamp(e, 0);
+    const stage_attention *a = &e->stage->attention;
+    ptx_val others =
+        ptx_or(ptx_rem(t->head, a->heads / a->kv_heads), ptxd_by_layer(e, &a->is_borrowed));
+    return ptx_eq(t->first_value ? ptx_or(others, t->first_value) : others, 0);
+}
 
-    add_rotation(e, &h, changes);
-    for (unsigned part = 0; part < PARTS; part++)
-        parts[part] = ptxl_change_head(&h, parts[part], &changes[part]);
-    ptxd_store_query(e, &h, head, parts[QUERY]);
-    const head_values key = ptxl_convert_head(&h, PTX_F16, parts[KEY]),
-                      value = ptxl_convert_head(&h, PTX_F16, parts[VALUE]);
-    const head_values cached_key = ptxl_convert_head(&h, PTX_F32, key);
-    ptx_val counts = ptx_eq(t->split, 0);
-    ptx_store(k, shared_at(e, PTX_F32, shared->fresh_scores), head,
-              ptx_select(counts, ptxl_dot(&h, &parts[QUERY], &cached_key), 2 * NO_SCORE));
-    PTX_IF(k, ptx_eq(head, 0)) {
-        ptxl_store_head(&h, shared_at(e, PTX_F32, shared->fresh_value),
-                        ptxl_convert_head(&h, PTX_F32, value));
-        PTX_IF(k, ptx_and(counts, appends(e, t))) {
-            ptxl_cache_head(&h, &t->cache, KEY, e->position, key);
-            ptxl_cache_head(&h, &t->cache, VALUE, e->position, value);
+/* Of the position in hand. */
+static void prepare_fresh(const emitter *e, const task *t, ptx_val may_append)
+{
+    const head_lanes h = {&e->stage->attention, e->lane};
+    const head_change changes[PARTS] = {[KEY] = change_of(e, &h, KEY), change_of(e, &h, VALUE)};
+    head_values parts[PARTS] = {0};
+    await_parts(e, &h, (ptx_val[]){NULL, t->kv_head, t->kv_head}, parts);
+    for (unsigned part = KEY; part < PARTS; part++) {
+        parts[part] =
+            ptxl_convert_head(&h, PTX_F16, ptxl_change_head(&h, parts[part], &changes[part]));
+        ptxl_store_head(&h, fresh_row(e, part, ptx_sub(e->position, t->fresh)), parts[part]);
+    }
+    PTX_IF(e->k, ptx_and(may_append, is_appending(e, t))) {
+        for (unsigned part = KEY; part < PARTS; part++)
+            ptxl_cache_head(&h, &t->cache, part, e->position, parts[part]);
+    }
+}
+
+void ptxd_prepare_heads(const emitter *e, const task *t, const task_steps *steps)
+{
+    ptx_val first = ptx_min(ptx_max(t->fresh, t->begin), t->end);
+    PTX_FOR(e->k, item, e->warp, ptx_add(t->heads, ptx_sub(t->end, first)), consumer_warps(e)) {
+        ptx_nounroll(e->k);
+        PTX_IF(e->k, ptx_lt(item, t->heads)) {
+            prepare_query(e, t, item);
+        }
+        PTX_ELSE(e->k) {
+            ptx_val may_append = ptx_bool(e->k, 1);
+            const emitter own =
+                steps->at_position
+                    ? steps->at_position(e, ptx_add(first, ptx_sub(item, t->heads)), &may_append)
+                    : *e;
+            prepare_fresh(&own, t, may_append);
         }
     }
 }

@@ -9,12 +9,13 @@ typedef struct worker {
     const share *share;
     port input;
     ptx_val kblock, team; /* within a group */
-    ptx_val group;
+    ptx_val group, round;
     ptx_val first_sum;  /* of its k-block, in rows of sums */
     ptx_val is_leading; /* its team adds up the squares */
     ptx_val is_busy;    /* the last group may have no k-block for it; NULL if it is in no team */
     kblock_words words; /* the lane's part of the input, as last polled */
     activations x;
+    bool reads_first; /* its one tile, before it waits for the input */
 } worker;
 
 /* ---- The input ---- */
@@ -79,21 +80,80 @@ static void prepare_input(worker *w)
                    across_lanes(PTX_ADD, squares, WARP));
 }
 
+static void take_input(worker *w, ptx_val round)
+{
+    prepare_input(w);
+    if (w->e->plan->spec.trace) {
+        PTX_IF(w->e->k, ptx_eq(ptx_or(round, w->group), 0)) {
+            ptxd_stamp(w->e, 0);
+        }
+    }
+}
+
+static ptx_val has_kblock(const worker *w)
+{
+    const product_plan *p = w->p;
+    return p->kblocks % p->width ? ptx_lt(ptx_mad(w->group, p->width, w->kblock), p->kblocks)
+                                 : ptx_bool(w->e->k, 1);
+}
+
 /* ---- The products ---- */
 
-static void multiply_tile(const worker *w, const stretch *s, ptx_val strip, ptx_val first_row)
+static ptx_val product_of(const worker *w, const weight_format *format, const weight_tile *tile)
+{
+    if (!w->reads_first)
+        return ptxd_product_by(gives_logits(w->e->stage) ? NULL : w->e->calls, format, tile, &w->x);
+    const tile_codes weights = ptxd_codes_of(format, tile);
+    worker own = *w;
+    take_input(&own, w->round);
+    return ptxd_product(format, &weights, &own.x);
+}
+
+/* Two at once hide each other's latencies, where a scheduler has too few warps for that. An odd
+ * last one is done twice. With delta nets or many formats, the longer code costs more than that in
+ * misses of the instruction cache. */
+static uint32_t tiles_at_once(const worker *w, const stretch *s)
+{
+    const decode_plan *plan = w->e->plan;
+    const uint32_t turns = ceil_div(ceil_div(s->most_rows, TILE_ROWS), w->p->teams),
+                   turn_bytes = w->p->teams * w->p->width *
+                                tile_bytes(TILE_ROWS, ptxd_pitch(s->format, KBLOCK_WEIGHTS));
+    return !plan->net->deltas && w->p->rounds && s->format->codes &&
+                   (turns % 2 == 0 || turns > 6) &&
+                   5 * turn_bytes <= plan->slots * plan->spec.tuning.chunk &&
+                   w->e->calls->census.count <= COMMON_FORMATS
+               ? 2
+               : 1;
+}
+
+static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, ptx_val first_row)
 {
     const emitter *e = w->e;
-    const tile_place place = ptxd_tile_place(e, s, strip, w->kblock);
-    const weight_tile tile = ptxd_ring_tile(e, s, &place);
-    ptxd_reach(e, place.start, place.end);
+    const uint32_t count = tiles_at_once(w, s);
+    const bool is_even = ceil_div(s->most_rows, TILE_ROWS) % (count * w->p->teams) == 0;
+    ptx_val next = ptx_add(strip, w->p->teams),
+            has_next = is_even ? ptx_bool(e->k, 1) : ptx_lt(next, s->strips),
+            strips[] = {strip, ptx_select(has_next, next, strip)}, products[2];
+    tile_place places[2];
+    weight_tile tiles[2];
+    for (uint32_t i = 0; i < count; i++) {
+        places[i] = ptxd_tile_place(e, s, strips[i], w->kblock);
+        tiles[i] = ptxd_ring_tile(e, s, &places[i]);
+    }
+    ptxd_reach(e, places[0].start, places[count - 1].end);
+    for (uint32_t i = 0; i < count; i++)
+        products[i] = product_of(w, s->format, &tiles[i]);
 
-    ptx_val row = ptx_mad(ptx_and(e->lane, 1), TILE_ROWS / 2, ptx_div(e->lane, 4));
+    ptx_val row = ptx_mad(ptx_and(e->lane, 1), TILE_ROWS / 2, ptx_div(e->lane, 4)),
+            is_first = ptx_lt(tiles[0].t, 2);
     ptx_val sums = ptx_offset(shared_at(e, PTX_F32, e->plan->shared.sums),
                               ptx_mad(w->first_sum, w->p->share_rows, ptx_add(first_row, row)));
-    accumulate(w, ptx_and(ptx_lt(tile.t, 2), ptx_lt(row, place.rows)),
-               ptx_offset(sums, ptx_mul(strip, TILE_ROWS)),
-               ptxd_product_by(gives_logits(e->stage) ? NULL : e->calls, s->format, &tile, &w->x));
+    const uint32_t last = count - 1;
+    accumulate(w,
+               ptx_and(ptx_or(is_first, last ? has_next : ptx_bool(e->k, 0)),
+                       ptx_lt(row, ptx_select(is_first, places[0].rows, places[last].rows))),
+               ptx_offset(sums, ptx_mul(ptx_select(is_first, strip, strips[last]), TILE_ROWS)),
+               ptx_select(is_first, products[0], products[last]));
 }
 
 static void multiply_strips(const void *user, unsigned segment_index, const stretch *s)
@@ -110,29 +170,18 @@ static void multiply_strips(const void *user, unsigned segment_index, const stre
     ptx_val first_strip =
         ptx_rem(ptx_add(w->team, p->teams - strips_before(p, segment_index) % p->teams), p->teams);
     ptx_comment(k, "Matrix %u in %s.", first, s->format->name);
-    PTX_FOR(k, strip, ptx_select(w->is_busy, first_strip, s->strips), s->strips, p->teams) {
+    PTX_FOR(k, strip, ptx_select(w->is_busy, first_strip, s->strips), s->strips,
+            p->teams * tiles_at_once(w, s)) {
         ptx_nounroll(k);
-        multiply_tile(w, s, strip, first_row);
-    }
-}
-
-static void take_input(worker *w, ptx_val round)
-{
-    ptx_fn *k = w->e->k;
-    const product_plan *p = w->p;
-    w->is_busy = p->kblocks % p->width ? ptx_lt(ptx_mad(w->group, p->width, w->kblock), p->kblocks)
-                                       : ptx_bool(k, 1);
-    prepare_input(w);
-    if (w->e->plan->spec.trace) {
-        PTX_IF(k, ptx_eq(ptx_or(round, w->group), 0)) {
-            ptxd_stamp(w->e, 0);
-        }
+        multiply_tiles(w, s, strip, first_row);
     }
 }
 
 static void begin_group(worker *w, ptx_val round)
 {
-    take_input(w, round);
+    w->is_busy = has_kblock(w);
+    if (!w->reads_first)
+        take_input(w, round);
     if (w->p->groups > 1)
         poll(w, ptx_add(w->group, 1));
 }
@@ -150,11 +199,15 @@ static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_va
                 ptxd_port(e, &p->stage->inputs[0]),
                 p->teams > 1 ? ptx_rem(e->warp, p->width) : e->warp,
                 p->teams > 1 ? ptx_div(e->warp, p->width) : ptx_u32(k, 0),
-                .words = ptxd_new_words(e)};
+                .round = round,
+                .words = ptxd_new_words(e),
+                .reads_first = p->rounds && p->groups == 1 && p->strips <= p->teams};
     w.first_sum = w.kblock;
     w.is_leading = ptx_eq(w.team, 0);
     if (is_in_team)
         poll(&w, ptx_u32(k, 0));
+    if (is_in_team && !w.reads_first)
+        ptxd_look_ahead(e);
     ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
     if (is_in_team)
         begin_group(&w, round);
@@ -199,6 +252,7 @@ static void walk_experts(emitter *e, const product_plan *p, const share *s, ptx_
         ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
         if (!is_kept) {
             w.input = input_of(e, rank);
+            w.is_busy = has_kblock(&w);
             take_input(&w, ptx_or(round, rank));
             ptx_val is_last = ptx_eq(w.group, p->groups - 1);
             w.input = input_of(e, ptx_select(is_last, ptx_add(rank, teams), rank));

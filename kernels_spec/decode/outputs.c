@@ -130,6 +130,10 @@ void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, 
     for (unsigned i = 0; i < MOST_MATRICES; i++)
         if (o->bias[i])
             o->bias[i] = load_early(has_bias, o->bias[i], 0);
+    emitter own = *e;
+    own.rank = o->rank;
+    for (uint32_t out = 0; out < p->stage->output_count; out++)
+        o->ports[out] = ptxd_port(&own, &p->stage->outputs[out]);
     for (uint32_t i = 0; i < p->stage->term_count; i++) {
         const term *t = &p->stage->terms[i];
         if (t->kind == TERM_INPUT && !is_own_input(p->stage, t)) {
@@ -206,13 +210,9 @@ void ptxd_finish_output(const emitter *e, const product_plan *p, const output *o
         h.values[which][0] = leaf_of(e, o, which, results);
     ptxl_evaluate(s, &h);
 
-    emitter own = *e;
-    own.rank = o->rank;
-    for (uint32_t out = 0; out < s->output_count; out++) {
-        const port to = ptxd_port(&own, &s->outputs[out]);
-        ptxd_publish(e, &to, o->index,
+    for (uint32_t out = 0; out < s->output_count; out++)
+        ptxd_publish(e, &o->ports[out], o->index,
                      is_zipped(s) ? h.values[s->output_terms[out]][0] : results[0]);
-    }
     if (gives_logits(s)) {
         ptx_val logit = h.values[s->logit_term][0];
         ptx_guard(k, is_given(e->logits));

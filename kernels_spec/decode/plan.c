@@ -5,7 +5,7 @@
 
 #define REFUSE(...) ((void)snprintf(fault, ERROR_BYTES, __VA_ARGS__), false)
 
-enum { MOST_PATIENCE = 1 << 27 };
+enum { MOST_PATIENCE = 1 << 27, TRADING_WORKERS = 12 };
 
 /* ---- Tuning ---- */
 
@@ -75,13 +75,28 @@ static uint32_t best_warps(const decode_spec *spec, const ptx_net *net)
     return kblocks <= usual ? usual : most(ceil_div(kblocks, ceil_div(kblocks, limit)), few);
 }
 
-/* With rows, some of the warps finish the products, and only those in a team have tiles. */
+/* Whether one worker more makes another team for an expert's matrix of short rows. */
+static bool lacks_one_worker(const ptx_net *net, uint32_t workers)
+{
+    for (const net_matrix *m = net->matrices; m < net->matrices + net->matrix_count; m++) {
+        const uint32_t kblocks = ceil_div(m->weights, KBLOCK_WEIGHTS);
+        if (m->experts > 1 && kblocks > 1 && (workers + 1) % kblocks == 0)
+            return true;
+    }
+    return false;
+}
+
+/* With rows, some of the warps finish the products, and only those in a team have tiles. Up to 10
+ * workers have 168 registers each, and 12 have 152 if they can trade. */
 static uint32_t best_row_warps(const decode_spec *spec, const ptx_net *net)
 {
     const uint32_t limit = needs_registers(net) || !spec->bulk_copies ? 10 : 14,
                    kblocks = ceil_div(net->shape.hidden, KBLOCK_WEIGHTS),
-                   width = ceil_div(kblocks, ceil_div(kblocks, limit));
-    return most(most(least(limit, 12) / width, 1) * width, 8);
+                   groups = ceil_div(kblocks, limit), width = ceil_div(kblocks, groups);
+    if (spec->is_sm_90a && ceil_div(kblocks, TRADING_WORKERS) < groups)
+        return TRADING_WORKERS;
+    const uint32_t workers = most(most(least(limit, 12) / width, 1) * width, 8);
+    return workers + (workers < 10 && lacks_one_worker(net, workers));
 }
 
 /* The new keys and values of 16 rows of such heads would take 32 KB. */
@@ -121,7 +136,7 @@ static void plan_prefetcher(decode_plan *plan)
     decode_spec *spec = &plan->spec;
     decode_tuning *t = &spec->tuning;
     const uint32_t blocks = plan->layout.blocks;
-    if (!spec->bulk_copies || !blocks || !spec->bytes_per_clock)
+    if (!blocks || !spec->bytes_per_clock)
         return;
     const uint32_t period = (uint32_t)((double)t->chunk * blocks / (0.85 * spec->bytes_per_clock));
     plan->is_memory_bound =
@@ -251,13 +266,12 @@ static void plan_shared(decode_plan *plan, ptx_net *net)
             &end, most(n.summed_strips * FRAGMENT_BYTES, plan->most_rows * 4 * net->widest_head));
     } else {
         s->rotations = take(&end, net->rotation_count * rotation_floats(plan) * sizeof(float));
+        s->fresh_rows = take(&end, 4 * net->widest_head);
     }
     s->queries = take(&end, n.queries);
     s->tops = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->totals = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
-    s->fresh_scores = take(&end, SET_HEADS * sizeof(float));
-    s->summaries = take(&end, SET_HEADS * 4 * sizeof(float));
-    s->fresh_value = take(&end, net->widest_head * sizeof(float));
+    s->sinks = take(&end, SET_HEADS * sizeof(float));
     plan_choice(plan, &end);
     s->locals = take(&end, plan->local_bytes);
     s->sums = take(&end, n.sums * sizeof(float));
@@ -334,6 +348,8 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     plan->producers = spec->sm_count ? 1 : round_up(t->warps, 4) + 4 - t->warps;
     plan->finishers = spec->has_rows ? round_up(t->warps + 2, 4) - t->warps - 1 : 0;
     plan->threads = (t->warps + plan->finishers + plan->producers) * WARP;
+    plan->trades_registers =
+        spec->has_rows && spec->is_sm_90a && needs_registers(net) && t->warps == TRADING_WORKERS;
     const block_room room = {t->warps,
                              t->sums / (uint32_t)sizeof(float) / (spec->has_rows ? MOST_ROWS : 1),
                              spec->has_rows};

@@ -32,7 +32,8 @@ typedef struct decode_spec {
     uint32_t patience;
     uint32_t l2_bytes, bytes_per_clock; /* of the device's memory, by the SMs' clock; 0: unknown */
     bool bulk_copies, trace;
-    bool has_rows; /* a launch is a pass of many rows, and not one token */
+    bool is_sm_90a; /* and not portable: warpgroups can multiply, and trade registers */
+    bool has_rows;  /* a launch is a pass of many rows, and not one token */
     decode_tuning tuning;
 } decode_spec;
 
@@ -45,10 +46,10 @@ typedef struct buffer_home {
 /* Offsets in shared memory. */
 typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
-    uint32_t scans, best, squares, rotations, queries, tops, totals, fresh_scores, summaries,
-        fresh_value, locals, sums, codebooks, ring;
-    uint32_t routed, chosen, shares, ranks, picks;                            /* with experts */
-    uint32_t turns, verdicts, row_squares, table, totals_of_rows, fresh_rows; /* with rows */
+    uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
+        sums, codebooks, ring;
+    uint32_t routed, chosen, shares, ranks, picks;                /* with experts */
+    uint32_t turns, verdicts, row_squares, table, totals_of_rows; /* with rows */
     uint32_t bytes;
 } shared_layout;
 
@@ -78,6 +79,7 @@ typedef struct decode_plan {
     tape_layout layout;
     buffer_home *homes; /* by buffer; then, by attention, those of its partials */
     uint32_t producers, finishers, threads;
+    bool trades_registers;    /* the last warpgroup gives the workers some of its own */
     uint32_t slots, mirror;   /* the ring, and the bytes after it into which a tile may run on */
     uint32_t prefetch_period; /* the clocks in which the prefetcher fetches a chunk; 0: none */
     bool is_memory_bound;     /* else the latency between stages sets the pace */

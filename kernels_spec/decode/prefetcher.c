@@ -1,5 +1,7 @@
 #include "prefetcher.h"
 
+#include "ring.h"
+
 /* Twice the cache layer whose scan is not yet over, plus 1 once it has begun. */
 static ptx_val progress(const emitter *e)
 {
@@ -91,12 +93,18 @@ void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, p
     s->cache_done = ptx_var_from(k, zero);
 }
 
-static void prefetch(ptx_fn *k, const ptx_val *starts, size_t count, ptx_val bytes)
+static void prefetch(const emitter *e, ptx_val start, ptx_val bytes, uint32_t most_bytes)
 {
-    if_elected(k);
-    for (size_t i = 0; i < count; i++)
-        PTX_INST(k, "cp.async.bulk.prefetch.L2.global", ptx_addr(starts[i]), bytes);
-    ptx_end(k);
+    enum { LINE_BYTES = 128 };
+    if (e->plan->spec.bulk_copies) {
+        PTX_INST(e->k, "cp.async.bulk.prefetch.L2.global", ptx_addr(start), bytes);
+        return;
+    }
+    ptx_val own = ptx_mul(e->lane, LINE_BYTES), from = ptx_offset(start, own);
+    for (uint32_t at = 0; at < most_bytes; at += WARP * LINE_BYTES) {
+        ptx_guard(e->k, ptx_lt(ptx_add(own, at), bytes));
+        PTX_INST(e->k, "prefetch.global.L2", ptx_addr(ptx_offset(from, at)));
+    }
 }
 
 static void fetch_cache(const prefetcher *s, const scan_part *part)
@@ -105,8 +113,9 @@ static void fetch_cache(const prefetcher *s, const scan_part *part)
     const uint32_t half_chunk = e->plan->spec.tuning.chunk / 2;
     ptx_val at = ptx_mad(ptx_cvt(PTX_U64, s->layer), e->cache.layer_stride,
                          ptx_add(part->start, ptx_cvt(PTX_U64, s->cache_done)));
-    const ptx_val starts[] = {ptx_offset(e->cache.keys, at), ptx_offset(e->cache.values, at)};
-    prefetch(e->k, starts, 2, ptx_min(ptx_sub(part->bytes, s->cache_done), half_chunk));
+    ptx_val bytes = ptx_min(ptx_sub(part->bytes, s->cache_done), half_chunk);
+    prefetch(e, ptx_offset(e->cache.keys, at), bytes, half_chunk);
+    prefetch(e, ptx_offset(e->cache.values, at), bytes, half_chunk);
     ptx_set(e->k, s->cache_done, ptx_add(s->cache_done, half_chunk));
 }
 
@@ -117,9 +126,8 @@ static void fetch_tape(const prefetcher *s, ptx_val sent, ptx_val is_scanning)
     const decode_tuning *t = &s->e->plan->spec.tuning;
     ptx_val first = ptx_max(s->tape_done, sent), end = ptx_add(first, t->chunk);
     ptx_val is_near = ptx_and(ptx_le(ptx_sub(end, sent), t->lead), ptx_le(end, s->tape_bytes));
-    PTX_IF(k, ptx_all(ptx_and(is_near, ptx_not(is_scanning)))) {
-        ptx_val start = ptx_offset(s->tape, first);
-        prefetch(k, &start, 1, ptx_u32(k, t->chunk));
+    PTX_IF(k, for_producer(s->e, ptx_and(is_near, ptx_not(is_scanning)))) {
+        prefetch(s->e, ptx_offset(s->tape, first), ptx_u32(k, t->chunk), t->chunk);
         ptx_set(k, s->tape_done, end);
     }
 }
@@ -135,7 +143,7 @@ static void take_step(const prefetcher *s, ptx_val sent)
     ptx_set(k, s->layer, layer);
     if (s->kinds) {
         const scan_part part = next_part(s);
-        ptx_if(k, ptx_all(ptx_lt(s->cache_done, part.bytes)));
+        ptx_if(k, for_producer(e, ptx_lt(s->cache_done, part.bytes)));
         fetch_cache(s, &part);
         ptx_else(k);
     }
@@ -147,18 +155,23 @@ static void take_step(const prefetcher *s, ptx_val sent)
 
 /* Memory is also idle while the ring takes in what lies in L2 already. A late step lets the next
  * come early, but steps are not saved up. */
-void ptxd_prefetch(const prefetcher *s, ptx_val sent, ptx_val is_ring_full)
+void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full)
 {
     ptx_fn *k = s->e->k;
     const uint32_t period = s->e->plan->prefetch_period;
-    ptx_var now = ptx_var_new(k, PTX_U32);
-    ptx_read_sreg(k, now, PTX_CLOCK);
     ptx_val waited = ptx_sub(now, s->last_step);
     ptx_val is_memory_idle = ptx_or(is_ring_full, ptx_gt(s->tape_done, sent));
-    PTX_IF(k, ptx_all(ptx_and(is_memory_idle, ptx_ge(waited, period)))) {
+    PTX_IF(k, for_producer(s->e, ptx_and(is_memory_idle, ptx_ge(waited, period)))) {
         ptx_set(k, s->last_step,
                 ptx_select(ptx_gt(waited, 2 * period), ptx_sub(now, period / 2),
                            ptx_add(s->last_step, period)));
         take_step(s, sent);
     }
+}
+
+ptx_val ptxd_clock(const emitter *e)
+{
+    ptx_var now = ptx_var_new(e->k, PTX_U32);
+    ptx_read_sreg(e->k, now, PTX_CLOCK);
+    return ptx_get(now);
 }

@@ -31,7 +31,8 @@ void ptxd_open_prefetcher(const emitter *e);
 
 /* For the producer. `sent` is how far the ring has got. */
 void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s);
-void ptxd_prefetch(const prefetcher *s, ptx_val sent, ptx_val is_ring_full);
+void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full);
+ptx_val ptxd_clock(const emitter *e);
 
 /* For the consumers, around their scan of the cache. */
 typedef enum scan_moment { SCAN_BEGINS = 1, SCAN_IS_OVER = 2 } scan_moment;

@@ -1,5 +1,7 @@
 #include "product.h"
 
+#include <string.h>
+
 /* The largest value whose coarse byte still fits once the fine one is signed. It fits an f16 too.
  */
 static const double full_scale = 127 * 256;
@@ -93,6 +95,7 @@ static void split_into_terms(activations *out, const ptx_val x[8], ptx_val lane)
 activations ptxd_activations(const ptx_val x[8], ptx_val lane)
 {
     activations out = {.t = ptx_and(lane, 3)};
+    memcpy(out.values, x, sizeof out.values);
     quantise(&out, x, lane);
     split_into_terms(&out, x, lane);
     return out;
@@ -100,7 +103,7 @@ activations ptxd_activations(const ptx_val x[8], ptx_val lane)
 
 /* The exact sums of the even or the odd slices: of one half where halves have scales of their own,
  * else of both. */
-static ptx_val integer_sums(const weight_format *format, ptx_val codes[SLICES][4],
+static ptx_val integer_sums(const weight_format *format, const ptx_val codes[SLICES][4],
                             const activations *x, unsigned odd, size_t half)
 {
     static const char *const mma[2][2] = {{"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32",
@@ -117,19 +120,17 @@ static ptx_val integer_sums(const weight_format *format, ptx_val codes[SLICES][4
     return sums;
 }
 
-static void multiply_codes(const weight_format *format, const weight_tile *tile,
+static void multiply_codes(const weight_format *format, const tile_codes *weights,
                            const activations *x, ptx_val shares[2])
 {
     const unsigned halves = format->half_scales ? 2 : 1;
-    ptx_val codes[SLICES][4], sums[2][2];
-    format->codes(tile, codes);
+    ptx_val sums[2][2];
     for (unsigned odd = 0; odd < 2; odd++)
         for (unsigned half = 0; half < halves; half++)
-            sums[odd][half] = integer_sums(format, codes, x, odd, half);
+            sums[odd][half] = integer_sums(format, weights->codes, x, odd, half);
 
     for (int side = 0; side < 2; side++) {
-        slice_scales s = {0};
-        format->scales(tile, side, &s);
+        const slice_scales s = weights->scales[side];
         ptx_val scaled = NULL, offsets = NULL;
         for (unsigned odd = 0; odd < 2; odd++) {
             ptx_val slice = NULL;
@@ -180,10 +181,48 @@ static void multiply_terms(const weight_format *format, const weight_tile *tile,
         shares[side] = ptx_mul(shares[side], x->term_step);
 }
 
-ptx_val ptxd_product(const weight_format *format, const weight_tile *tile, const activations *x)
+/* A router has a row or two in each block, and is waited for by all. */
+static ptx_val multiply_floats(const tile_codes *weights, const activations *x)
 {
+    ptx_val result = NULL;
+    for (uint32_t row = 0; row < weights->tile->most_rows; row++) {
+        ptx_val halves[2] = {NULL, NULL};
+        for (unsigned i = 0; i < 8; i++)
+            halves[i / 4] = scale_add(ptx_elem(weights->floats[row][i / 4], i % 4), x->values[i],
+                                      halves[i / 4]);
+        ptx_val sum = across_lanes(PTX_ADD, ptx_add(halves[0], halves[1]), WARP);
+        result = row ? ptx_select(ptx_eq(weights->tile->row[0], row), sum, result) : sum;
+    }
+    return result;
+}
+
+tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
+{
+    tile_codes weights = {.tile = tile};
+    for (uint32_t i = 0; format->floats && tile->most_rows <= FEW_ROWS && i < 2 * tile->most_rows;
+         i++) {
+        weight_tile own = *tile;
+        own.row[0] = ptx_min(ptx_sub(tile->rows, 1), i / 2);
+        own.t = ptx_mad(ptx_div(tile->matrix_lane, 4), 8, tile->t);
+        weights.floats[i / 2][i % 2] = format->floats(&own, 0, i % 2);
+    }
+    if (format->terms)
+        return weights;
+    format->codes(tile, weights.codes);
+    for (int side = 0; side < 2; side++)
+        format->scales(tile, side, &weights.scales[side]);
+    return weights;
+}
+
+ptx_val ptxd_product(const weight_format *format, const tile_codes *weights, const activations *x)
+{
+    if (weights->floats[0][0])
+        return multiply_floats(weights, x);
     ptx_val shares[2];
-    (format->terms ? multiply_terms : multiply_codes)(format, tile, x, shares);
+    if (format->terms)
+        multiply_terms(format, weights->tile, x, shares);
+    else
+        multiply_codes(format, weights, x, shares);
     ptx_val odd = ptx_ne(ptx_and(x->t, 1), 0);
     ptx_val pair = ptx_add(ptx_select(odd, shares[1], shares[0]),
                            ptx_shfl_xor(ptx_select(odd, shares[0], shares[1]), 1));

@@ -8,8 +8,9 @@
 
 #include "kernels_spec/layout/codebooks.h"
 #include "kernels_spec/layout/census.h"
+#include "kernels_spec/layout/tapes.h"
 
-enum { CODE_SHIFTS = 8 };
+enum { CODE_SHIFTS = 8, FEW_ROWS = 4 };
 
 /* A k-block's activations, ready for each kind of weight. What no format uses is never emitted. */
 typedef struct activations {
@@ -20,13 +21,23 @@ typedef struct activations {
     ptx_val step[2][CODE_SHIFTS]; /* of the two slices, for each code_shift */
     ptx_val terms[2][2][2][2];    /* [is bf16][slice % 2][half][word] */
     ptx_val term_step;
+    ptx_val values[8]; /* as they were given */
 } activations;
 
 /* Lane (g, t) brings x[4 * half + i], which is 32g + 16 * half + 4t + i of the k-block. */
 activations ptxd_activations(const ptx_val x[8], ptx_val lane);
 
+/* What can be read of a tile before its activations are there. Terms stay in the tile. */
+typedef struct tile_codes {
+    const weight_tile *tile;
+    ptx_val codes[SLICES][4];
+    slice_scales scales[2];
+    ptx_val floats[FEW_ROWS][2]; /* of so few rows of f32: those that meet the lane's values */
+} tile_codes;
+
+tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile);
 /* The products of the tile's rows: even lanes get that of side 0, and odd lanes that of side 1. */
-ptx_val ptxd_product(const weight_format *format, const weight_tile *tile, const activations *x);
+ptx_val ptxd_product(const weight_format *format, const tile_codes *weights, const activations *x);
 
 /* In a net of many formats, each rarer one has its product as a function, which is compiled once
  * and not for each matrix of a layer (calls.c). They are made before the kernel. */

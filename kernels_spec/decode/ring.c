@@ -1,7 +1,10 @@
 /* The ring: slots of one chunk each, through which a block's tape passes. Producers signal a slot's
  * `full` mbarrier, and each consumer warp its `empty` one. Lane i of a warp looks after slot i, so
- * a warp checks and gives up any number of chunks in a few instructions. */
+ * a warp checks and gives up any number of chunks in a few instructions. It tests ahead, so while
+ * the ring is well stocked most tiles need no test. */
 #include "ring.h"
+
+enum { LOOK_AHEAD = 8 /* chunks */ };
 
 void ptxd_open_ring(emitter *e)
 {
@@ -23,6 +26,7 @@ void ptxd_open_ring(emitter *e)
     e->cursor = ptx_var_from(k, ptx_u32(k, 0));
     e->watched = ptx_var_from(
         k, ptx_select(ptx_lt(e->lane, plan->slots), ptx_mul(e->lane, chunk_bytes(e)), UINT32_MAX));
+    e->landed = ptx_var_from(k, ptx_u32(k, 0));
     e->lap = ptx_var_from(k, ptx_cvt(PTX_U32, ptx_ge(e->warp, plan->spec.tuning.warps)));
 }
 
@@ -40,44 +44,58 @@ void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_va
              is_over, mbarrier, parity);
 }
 
-/* One try of a wait for the chunks below `end`, in which those below `start` are passed on. */
-static void advance(const emitter *e, ptx_val awaited, ptx_val signalled, ptx_val start,
-                    ptx_val end)
+/* Signals the lane's slot, and goes on to its next chunk. */
+static void pass_on(const emitter *e, ptx_val signalled, ptx_val is_passed)
 {
     ptx_fn *k = e->k;
-    ptx_sync_warp(k);
-    ptx_var is_there = ptx_var_from(k, ptx_bool(k, 0));
-    ptx_guard(k, ptx_lt(e->watched, end));
-    ptxd_test_phase(e, is_there, awaited, ptx_get(e->lap));
-    ptx_val is_passed = ptx_and(is_there, ptx_le(ptx_add(e->watched, chunk_bytes(e)), start));
     ptx_guard(k, is_passed);
     PTX_INST(k, "mbarrier.arrive.shared.b64", ptx_sink(k), signalled);
     ptx_guard(k, is_passed);
     ptx_set(k, e->watched, ptx_add(e->watched, ring_bytes(e)));
     ptx_guard(k, is_passed);
     ptx_set(k, e->lap, ptx_xor(e->lap, 1));
-    ptx_break_if(k, ptx_all(ptx_or(ptx_ge(e->watched, end), ptx_xor(is_there, is_passed))));
+}
+
+/* Finds out how far the tape has landed. Where `sleeps`, it waits a while for what lies below
+ * `end`. A few chunks at a time: a warp that tests every slot at once holds up the producer's
+ * tests. */
+static void look(const emitter *e, ptx_val sleeps, ptx_val end)
+{
+    ptx_fn *k = e->k;
+    ptx_var is_there = ptx_var_from(k, ptx_lt(e->watched, e->landed));
+    ptx_val is_next = ptx_lt(ptx_sub(e->watched, e->landed), LOOK_AHEAD * chunk_bytes(e));
+    const bool can_sleep = sleeps && e->plan->spec.bulk_copies;
+    ptx_guard(k, can_sleep ? ptx_and(is_next, ptx_not(sleeps)) : is_next);
+    PTX_INST(k, "mbarrier.test_wait.parity.shared.b64", is_there, full(e, e->lane), e->lap);
+    if (can_sleep) {
+        ptx_guard(k, ptx_and(ptx_and(is_next, sleeps), ptx_lt(e->watched, end)));
+        ptxd_test_phase(e, is_there, full(e, e->lane), ptx_get(e->lap));
+    }
+    ptx_set(
+        k, e->landed,
+        ptx_redux(PTX_MIN, ptx_select(is_there, ptx_add(e->watched, ring_bytes(e)), e->watched)));
+}
+
+void ptxd_look_ahead(const emitter *e)
+{
+    look(e, NULL, NULL);
 }
 
 void ptxd_reach(const emitter *e, ptx_val start, ptx_val end)
 {
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    advance(e, full(e, e->lane), empty(e, e->lane), start, end);
-    ptxd_end_wait(e, tries, SHARED_POLL);
     ptx_sync_warp(e->k);
+    ptx_val passed = ptx_max(ptx_min(start, e->landed), chunk_bytes(e) - 1);
+    pass_on(e, empty(e, e->lane), ptx_lt(e->watched, ptx_sub(passed, chunk_bytes(e) - 1)));
+    ptx_break_if(e->k, ptx_ge(e->landed, end));
+    look(e, ptx_ne(tries, 0), end);
+    ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
-/* A few chunks at a time: a warp that tests every slot at once holds up the producer's tests. */
 void ptxd_pass(const emitter *e, ptx_val end)
 {
-    ptx_fn *k = e->k;
-    PTX_LOOP(k) {
-        ptx_nounroll(k);
-        ptx_val next = ptx_min(ptx_add(ptx_redux(PTX_MIN, e->watched), 4 * chunk_bytes(e)), end);
-        ptxd_reach(e, next, next);
-        ptx_break_if(k, ptx_or(ptx_eq(next, end), ptx_eq(e->patience, 0)));
-    }
+    ptxd_reach(e, end, end);
 }
 
 /* A producer that has to wait hands over all it has, or the consumers might wait for that. */
@@ -86,7 +104,13 @@ void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end)
     ptx_fn *k = e->k;
     ptx_var handed = ptx_var_from(k, written), tries;
     ptxd_begin_wait(e, &tries);
-    advance(e, empty(e, e->lane), full(e, e->lane), ptx_get(handed), end);
+    ptx_sync_warp(k);
+    ptx_var is_free = ptx_var_from(k, ptx_bool(k, 0));
+    ptx_guard(k, ptx_lt(e->watched, end));
+    ptxd_test_phase(e, is_free, empty(e, e->lane), ptx_get(e->lap));
+    ptx_val is_passed = ptx_and(is_free, ptx_le(ptx_add(e->watched, chunk_bytes(e)), handed));
+    pass_on(e, full(e, e->lane), is_passed);
+    ptx_break_if(k, ptx_all(ptx_or(ptx_ge(e->watched, end), ptx_xor(is_free, is_passed))));
     PTX_INST(k, "cp.async.wait_all");
     ptx_set(k, handed, start);
     ptxd_end_wait(e, tries, SHARED_POLL);

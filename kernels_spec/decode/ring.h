@@ -24,4 +24,10 @@ static inline ptx_val empty(const emitter *e, ptx_val slot)
     return ptx_addr(ptx_offset(shared_at(e, PTX_U64, e->plan->shared.empty), slot));
 }
 
+/* Whether a condition holds for all the lanes that stream. */
+static inline ptx_val for_producer(const emitter *e, ptx_val condition)
+{
+    return e->plan->spec.bulk_copies ? condition : ptx_all(condition);
+}
+
 #endif

@@ -108,21 +108,34 @@ static void take_fresh_rows(const scanner *s, ptx_val first)
 
 /* ---- One step ---- */
 
+/* For a second chain of mma, and for loading keys early. */
+static bool has_room(const scanner *s)
+{
+    return ptx_sm(ptx_module_of(s->e->k)) >= 90 && !s->task->first_value;
+}
+
 static void score(const scanner *s, ptx_val first, ptx_val scores[2])
 {
     const emitter *e = s->e;
     ptx_fn *k = e->k;
     ptx_val head = ptx_min(s->g, ptx_sub(s->task->heads, 1)), zero = ptx_f32(k, 0);
-    ptx_val sums = ptx_vec(zero, zero, zero, zero);
+    const unsigned chains = has_room(s) ? 2 : 1;
+    ptx_val sums[2] = {ptx_vec(zero, zero, zero, zero), ptx_vec(zero, zero, zero, zero)};
     for (uint32_t word = 0; word < s->head_dim / 2 / KEY_LANES; word += 2) {
         ptx_val terms = word_in_row(s, ptx_cast(PTX_U32, query_row(e, head)), KEY_LANES, word);
-        sums = PTX_EVAL_VEC(k, PTX_F32, 4, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32",
-                            ptx_load_v4(terms, 0),
-                            ptx_vec(ptx_elem(s->keys, word), ptx_elem(s->keys, word + 1)), sums);
+        sums[word / 2 % chains] = PTX_EVAL_VEC(
+            k, PTX_F32, 4, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32",
+            ptx_load_v4(terms, 0), ptx_vec(ptx_elem(s->keys, word), ptx_elem(s->keys, word + 1)),
+            sums[word / 2 % chains]);
     }
-    for (unsigned i = 0; i < 2; i++)
-        scores[i] = ptx_select(ptx_lt(ptx_add(first, ptx_mad(s->t, 2, i)), s->task->end),
-                               ptx_add(ptx_elem(sums, i), ptx_elem(sums, 2 + i)), 2 * NO_SCORE);
+    for (unsigned i = 0; i < 2; i++) {
+        ptx_val sum = NULL;
+        for (unsigned chain = 0; chain < chains; chain++)
+            sum = scale_add(ptx_add(ptx_elem(sums[chain], i), ptx_elem(sums[chain], 2 + i)), NULL,
+                            sum);
+        scores[i] = ptx_select(ptx_lt(ptx_add(first, ptx_mad(s->t, 2, i)), s->task->end), sum,
+                               2 * NO_SCORE);
+    }
 }
 
 static void add_values(const scanner *s, const ptx_val scores[2])
@@ -174,53 +187,45 @@ static ptx_val of_warps(const emitter *e, uint32_t table, ptx_val head)
     return ptx_offset(shared_at(e, PTX_F32, table), ptx_mul(head, round_up(consumer_warps(e), 4)));
 }
 
-static ptx_val summary_of(const emitter *e, ptx_val head)
-{
-    return ptx_offset(shared_at(e, PTX_F32, e->plan->shared.summaries), ptx_mul(head, 4));
-}
-
-/* Gives what the warp's sums of head g count for in the result, and leaves each head's summary: its
- * top, its total, and what the token's own value counts for. */
-static void weigh_warps(const scanner *s, ptx_val *share_of_warp)
+static void store_totals(const scanner *s)
 {
     const emitter *e = s->e;
-    ptx_fn *k = e->k;
+    ptx_val total = across_lanes(PTX_ADD, ptx_get(s->total), 4);
+    PTX_IF(e->k, ptx_eq(s->t, 0)) {
+        ptx_store(e->k, of_warps(e, e->plan->shared.tops, s->g), e->warp, s->top);
+        ptx_store(e->k, of_warps(e, e->plan->shared.totals, s->g), e->warp, total);
+    }
+    if (s->sink) {
+        ptx_guard(e->k, ptx_eq(ptx_or(e->warp, s->t), 0));
+        ptx_store(e->k, shared_at(e, PTX_F32, e->plan->shared.sinks), s->g, s->sink);
+    }
+}
+
+/* Sets a head's top and total, and what each warp's sums count for. */
+static void weigh_warps(const scanner *s, ptx_val head, task_result *r, ptx_val *weights)
+{
+    const emitter *e = s->e;
     const shared_layout *shared = &e->plan->shared;
     const uint32_t warps = consumer_warps(e);
-    ptx_val all_tops = of_warps(e, shared->tops, s->g),
-            all_totals = of_warps(e, shared->totals, s->g);
-    ptx_val total = across_lanes(PTX_ADD, ptx_get(s->total), 4);
-    PTX_IF(k, ptx_eq(s->t, 0)) {
-        ptx_store(k, all_tops, e->warp, s->top);
-        ptx_store(k, all_totals, e->warp, total);
+    ptx_val tops[WARP + 1] = {0}, totals[WARP + 1] = {0};
+    uint32_t count = warps;
+    for (uint32_t first = 0; first < warps; first += 4) {
+        ptx_val four_tops = ptx_load_v4(of_warps(e, shared->tops, head), first),
+                four_totals = ptx_load_v4(of_warps(e, shared->totals, head), first);
+        for (uint32_t i = 0; i < least(warps - first, 4); i++) {
+            tops[first + i] = ptx_elem(four_tops, i);
+            totals[first + i] = ptx_elem(four_totals, i);
+        }
     }
-    ptxd_sync_consumers(e);
-
-    ptx_val fresh = s->task->fresh ? ptx_f32(k, 2 * NO_SCORE)
-                                   : ptx_load(shared_at(e, PTX_F32, shared->fresh_scores),
-                                              ptx_min(s->g, ptx_sub(s->task->heads, 1)));
-    ptx_val tops[WARP / 4], top = s->sink ? ptx_max(fresh, s->sink) : fresh;
-    for (uint32_t i = 0; 4 * i < warps; i++) {
-        tops[i] = ptx_load(all_tops, ptx_min(ptx_add(s->t, 4 * i), warps - 1));
-        top = ptx_max(top, tops[i]);
-    }
-    top = across_lanes(PTX_MAX, top, 4);
-    total = NULL;
-    for (uint32_t i = 0; 4 * i < warps; i++) {
-        ptx_val part = ptx_load(ptx_offset(all_totals, s->t), 4 * i);
-        if (4 * i + 4 > warps)
-            part = ptx_select(ptx_lt(s->t, warps % 4), part, 0);
-        total = scale_add(part, ptx_fast_ex2(ptx_sub(tops[i], top)), total);
-    }
-    ptx_val own = ptx_mul(ptx_fast_ex2(ptx_sub(fresh, top)), WEIGHT_SCALE);
-    total = ptx_add(across_lanes(PTX_ADD, total, 4), own);
     if (s->sink)
-        total = ptx_fma(ptx_fast_ex2(ptx_sub(s->sink, top)), WEIGHT_SCALE, total);
-    ptx_val inverse =
-        ptx_select(ptx_eq(total, 0), 0, ptx_fast_rcp(total)); /* a split may be empty */
-    *share_of_warp = ptx_mul(ptx_fast_ex2(ptx_sub(s->top, top)), inverse);
-    ptx_guard(k, ptx_eq(ptx_or(e->warp, s->t), 0));
-    ptx_store(k, summary_of(e, s->g), 0, ptx_vec(top, total, ptx_mul(own, inverse), 0));
+        tops[count++] = ptx_load(shared_at(e, PTX_F32, shared->sinks), head);
+    r->top = fold(PTX_MAX, tops, count);
+    for (uint32_t i = 0; i < count; i++) {
+        weights[i] = ptx_fast_ex2(ptx_sub(tops[i], r->top));
+        weights[i] = i < warps ? weights[i] : ptx_mul(weights[i], WEIGHT_SCALE);
+        totals[i] = scale_add(weights[i], totals[i], NULL);
+    }
+    r->total = fold(PTX_ADD, totals, count);
 }
 
 static ptx_val merged_row(const scanner *s, ptx_val head, ptx_val warp)
@@ -230,13 +235,13 @@ static ptx_val merged_row(const scanner *s, ptx_val head, ptx_val warp)
 }
 
 /* Of the lane's head 2t + side, which is number `head` in this round. */
-static void store_sums(const scanner *s, unsigned side, ptx_val head, ptx_val share_of_warp)
+static void store_sums(const scanner *s, unsigned side, ptx_val head)
 {
     ptx_val row = merged_row(s, head, s->e->warp), values[4];
     for (uint32_t word = 0, count; word < s->value_dim / 2 / VALUE_LANES; word += count / 2) {
         count = least(2 * words_in_load(s->value_dim, VALUE_LANES, word), 4);
         for (uint32_t i = 0; i < count; i++)
-            values[i] = ptx_mul(ptx_elem(s->sums[word + i / 2], i % 2 * 2 + side), share_of_warp);
+            values[i] = ptx_elem(s->sums[word + i / 2], i % 2 * 2 + side);
         ptx_store(s->e->k, word_in_row(s, row, VALUE_LANES, word), 0, ptx_vec_of(values, count));
     }
 }
@@ -245,24 +250,20 @@ static void merge_dimensions(const scanner *s, ptx_val first, ptx_val in_round, 
 {
     const emitter *e = s->e;
     const uint32_t warps = consumer_warps(e), dims = s->steps->dims;
-    ptx_val row = ptx_offset(merged_row(s, in_round, ptx_u32(e->k, 0)), dim), terms[4][WARP] = {0};
+    ptx_val row = ptx_offset(merged_row(s, in_round, ptx_u32(e->k, 0)), dim),
+            weights[WARP + 1] = {0}, sums[4] = {0};
+    task_result r = {ptx_add(ptx_add(s->task->head, first), in_round),
+                     .dim = s->task->first_value ? ptx_add(dim, s->task->first_value) : dim};
+    weigh_warps(s, ptx_add(first, in_round), &r, weights);
     for (uint32_t w = 0; w < warps; w++) {
         ptx_val loaded = ptx_load_vec(row, w * s->value_dim, dims, 0);
         for (uint32_t i = 0; i < dims; i++)
-            terms[i][w] = ptx_elem(loaded, i);
+            sums[i] = scale_add(ptx_elem(loaded, i), weights[w], sums[i]);
     }
-    dim = s->task->first_value ? ptx_add(dim, s->task->first_value) : dim;
-    ptx_val summary = ptx_load_v4(summary_of(e, ptx_add(first, in_round)), 0);
-    task_result r = {ptx_add(ptx_add(s->task->head, first), in_round), dim,
-                     .top = ptx_elem(summary, 0), .total = ptx_elem(summary, 1)};
-    for (uint32_t i = 0; i < dims; i++) {
-        r.means[i] = fold(PTX_ADD, terms[i], warps);
-        if (!s->task->fresh)
-            r.means[i] = ptx_fma(
-                ptx_elem(summary, 2),
-                ptx_load(shared_at(e, PTX_F32, e->plan->shared.fresh_value), ptx_add(dim, i)),
-                r.means[i]);
-    }
+    ptx_val inverse =
+        ptx_select(ptx_eq(r.total, 0), 0, ptx_fast_rcp(r.total)); /* a split may be empty */
+    for (uint32_t i = 0; i < dims; i++)
+        r.means[i] = ptx_mul(sums[i], inverse);
     s->steps->hand_on(e, s->task, &r);
 }
 
@@ -272,17 +273,14 @@ static void merge(const scanner *s)
     const emitter *e = s->e;
     ptx_fn *k = e->k;
     const uint32_t at_once = plan_of(e).merged_heads;
-    ptx_val share_of_warp, shares[2];
-    weigh_warps(s, &share_of_warp);
-    for (unsigned side = 0; side < 2; side++)
-        shares[side] = ptx_shfl(share_of_warp, ptx_mad(s->t, 8, 4 * side));
+    store_totals(s);
     PTX_FOR(k, first, 0, s->task->heads, at_once) {
         ptx_nounroll(k);
         ptx_val count = ptx_min(ptx_sub(s->task->heads, first), at_once);
         for (unsigned side = 0; side < 2; side++) {
             ptx_val head = ptx_sub(ptx_mad(s->t, 2, side), first);
             PTX_IF(k, ptx_lt(head, count)) {
-                store_sums(s, side, head, shares[side]);
+                store_sums(s, side, head);
             }
         }
         ptxd_sync_consumers(e);
@@ -311,8 +309,6 @@ static void scan(scanner *s, ptx_val start, ptx_val unfetched)
 {
     ptx_fn *k = s->e->k;
     const uint32_t stride = consumer_warps(s->e) * STEP;
-    const bool has_room =
-        ptx_sm(ptx_module_of(k)) >= 90 && !s->task->first_value; /* else early keys spill */
     s->top = ptx_var_from(k, ptx_f32(k, NO_SCORE));
     s->total = zeroed(k, PTX_F32, 1);
     for (uint32_t word = 0; word < s->value_dim / 2 / VALUE_LANES; word++)
@@ -320,17 +316,16 @@ static void scan(scanner *s, ptx_val start, ptx_val unfetched)
     PTX_FOR(k, first, start, s->task->end, stride) {
         ptx_nounroll(k);
         ptx_val scores[2], next = ptx_add(first, stride), is_cached = ptx_lt(next, s->cached_end);
-        if (s->task->fresh)
-            take_fresh_rows(s, first);
+        take_fresh_rows(s, first);
         score(s, first, scores);
-        if (has_room) {
+        if (has_room(s)) {
             PTX_IF(k, is_cached) {
                 fetch_keys(s, next);
             }
         }
         add_values(s, scores);
         ptx_continue_if(k, ptx_not(is_cached));
-        if (!has_room)
+        if (!has_room(s))
             fetch_keys(s, next);
         fetch_values(s, next);
         foresee(s, ptx_add(next, stride), unfetched);
@@ -377,7 +372,7 @@ void ptxd_run_task(const emitter *e, const task *t, const task_steps *steps)
                  sink_of(e, t),
                  ptx_div(e->lane, 4),
                  ptx_rem(e->lane, 4),
-                 .cached_end = t->fresh ? ptx_min(t->fresh, t->end) : t->end};
+                 .cached_end = ptx_min(t->fresh, t->end)};
     ptxd_tell_prefetcher(e, SCAN_BEGINS);
     ptx_val start = ptx_mad(e->warp, STEP, t->begin);
     ptx_val unfetched =
@@ -390,7 +385,9 @@ void ptxd_run_task(const emitter *e, const task *t, const task_steps *steps)
         ptx_nounroll(k);
         foresee(&s, later, unfetched);
     }
-    steps->prepare(e, t);
+    if (steps->claim_memory)
+        steps->claim_memory(e);
+    ptxd_prepare_heads(e, t, steps);
     if (t->first_value) /* a wide head would leave too few registers to prepare in */
         fetch_first(&s, start);
     ptxd_sync_consumers(e);

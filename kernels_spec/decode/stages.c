@@ -8,7 +8,7 @@ void ptxd_emit_stage(emitter *e)
         ptxd_emit_embed(e);
         return;
     case STAGE_PRODUCT:
-        ptxd_foresee_delta(e);
+        ptxd_foresee_delta(e, ptxd_prefetch_states);
         ptxd_emit_product(e);
         break;
     case STAGE_ATTENTION:

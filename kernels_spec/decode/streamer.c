@@ -1,7 +1,16 @@
 /* The producer of a kernel that has a tape: one warp, which copies it chunk by chunk into the ring.
- * Its loop must outpace the memory, so it has one wait and little arithmetic. */
+ * Its loop must outpace the memory, so it has one wait and little arithmetic. With bulk copies one
+ * lane does it all. */
 #include "ring.h"
 #include "prefetcher.h"
+
+/* Each lane sees for itself, so that what it then copies comes after. */
+static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
+{
+    ptx_var is_over = ptx_var_new(e->k, PTX_PRED);
+    PTX_INST(e->k, "mbarrier.test_wait.parity.shared.b64", is_over, mbarrier, parity);
+    return ptx_get(is_over);
+}
 
 static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, ptx_val slot,
                  ptx_val policy)
@@ -32,8 +41,6 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
     const bool is_bulk = e->plan->spec.bulk_copies;
     ptx_val offset = ptx_mul(slot, chunk_bytes(e));
     ptx_val to = ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring), offset);
-    if (is_bulk)
-        if_elected(k);
     PTX_IF(k, ptx_lt(offset, e->plan->mirror)) {
         ptx_val mirrored = ptx_min(ptx_sub(e->plan->mirror, offset), bytes);
         if (is_bulk)
@@ -43,77 +50,63 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
     if (is_bulk)
         PTX_INST(k, "mbarrier.arrive.expect_tx.shared.b64", ptx_sink(k), full(e, slot), bytes);
     copy(e, to, from, bytes, slot, policy);
-    if (is_bulk)
-        ptx_end(k);
-    else
+    if (!is_bulk)
         PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
 }
 
-/* Each of the first lanes goes round a set of mbarriers, some way behind the chunk to be sent. */
+/* The producer goes round some sets of mbarriers, each some way behind the chunk to be sent. */
 enum {
-    HAS_ROOM,    /* `empty`, a lap behind */
-    IS_SHALLOW,  /* `full`, `depth` behind: more in flight add no bandwidth, and slow every poll */
-    IS_HUNGRY,   /* `empty`, a part of a lap behind: the consumers have little left to read */
-    IS_SHALLOWER /* `full`, one nearer */
+    HAS_ROOM,     /* `empty`, a lap behind */
+    IS_SHALLOW,   /* `full`, `depth` behind: more in flight add no bandwidth, and slow every poll */
+    IS_HUNGRY,    /* `empty`, a part of a lap behind: the consumers have little left to read */
+    IS_SHALLOWER, /* `full`, one nearer */
+    CONDITIONS
 };
 
 typedef struct slot_poller {
-    uint32_t lanes;
-    ptx_val mbarriers;
-    ptx_var slot, parity;
+    uint32_t count, behind[CONDITIONS];
+    ptx_var slot, parity; /* of the chunk to be sent, and of the lap before it */
 } slot_poller;
 
-static uint32_t depth_of(const decode_plan *plan)
-{
-    return least(plan->spec.tuning.depth, plan->slots);
-}
-
 /* Where latency sets the pace, a chunk fewer is in flight unless the consumers are hungry. */
-static void start_slot_poller(const emitter *e, slot_poller *l)
+static slot_poller start_slot_poller(const emitter *e)
 {
     const decode_plan *plan = e->plan;
-    const uint32_t depth = depth_of(plan), hungry = plan->slots * 2 / 5;
-    const uint32_t behind[] = {plan->slots, depth, hungry, depth - 1};
+    const uint32_t depth = least(plan->spec.tuning.depth, plan->slots),
+                   hungry = plan->slots * 2 / 5;
     const bool eases =
         plan->prefetch_period && !plan->is_memory_bound && depth > 1 && hungry > depth;
-    l->lanes = (eases ? IS_SHALLOWER : IS_SHALLOW) + 1;
-    l->mbarriers =
-        ptx_select(ptx_eq(ptx_and(e->lane, 1), 0), shared_at(e, PTX_U64, plan->shared.empty),
-                   shared_at(e, PTX_U64, plan->shared.full));
-    ptx_val slot = ptx_u32(e->k, 0);
-    for (uint32_t lane = IS_SHALLOW; lane < l->lanes; lane++)
-        slot = ptx_select(ptx_eq(e->lane, lane), plan->slots - behind[lane], slot);
-    l->slot = ptx_var_from(e->k, slot);
-    l->parity = ptx_var_from(e->k, ptx_u32(e->k, 1));
+    return (slot_poller){(eases ? IS_SHALLOWER : IS_SHALLOW) + 1,
+                         {plan->slots, depth, hungry, depth - 1},
+                         ptx_var_from(e->k, ptx_u32(e->k, 0)),
+                         ptx_var_from(e->k, ptx_u32(e->k, 1))};
 }
 
-/* A bit for each looking lane whose mbarrier is not ready. It never sleeps, or the prefetcher
- * would. */
-static ptx_val look(const emitter *e, const slot_poller *l, ptx_val is_looking)
+/* It never sleeps, or the prefetcher would. */
+static ptx_val holds(const emitter *e, const slot_poller *l, unsigned condition)
 {
-    ptx_var is_over = ptx_var_from(e->k, ptx_bool(e->k, 1));
-    ptx_guard(e->k, is_looking);
-    PTX_INST(e->k, "mbarrier.test_wait.parity.shared.b64", is_over,
-             ptx_addr(ptx_offset(l->mbarriers, l->slot)), l->parity);
-    return ptx_ballot(ptx_not(is_over));
-}
-
-static ptx_val is_clear(ptx_val unready, uint32_t bits)
-{
-    return ptx_eq(ptx_and(unready, bits), 0);
+    const uint32_t slots = e->plan->slots, behind = l->behind[condition];
+    ptx_val is_this_lap = behind < slots ? ptx_ge(l->slot, behind) : ptx_bool(e->k, 0),
+            slot =
+                ptx_select(is_this_lap, ptx_sub(l->slot, behind), ptx_add(l->slot, slots - behind));
+    return is_phase_over(e, (condition % 2 ? full : empty)(e, slot),
+                         ptx_xor(l->parity, ptx_cvt(PTX_U32, is_this_lap)));
 }
 
 static void await_turn(const emitter *e, const slot_poller *l, const prefetcher *s, ptx_val sent)
 {
-    const uint32_t needed = 1U << HAS_ROOM | 1U << IS_SHALLOW;
+    ptx_val held[CONDITIONS] = {0};
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_val unready = look(e, l, ptx_lt(e->lane, l->lanes));
+    ptx_val now = s ? ptxd_clock(e) : NULL;
+    for (unsigned i = 0; i < l->count; i++)
+        held[i] = holds(e, l, i);
+    ptx_val is_time = ptx_and(held[HAS_ROOM], held[IS_SHALLOW]);
+    if (held[IS_HUNGRY])
+        is_time = ptx_and(is_time, ptx_or(held[IS_HUNGRY], held[IS_SHALLOWER]));
     if (s)
-        ptxd_prefetch(s, sent, ptx_not(is_clear(unready, 1U << HAS_ROOM)));
-    ptx_break_if(e->k, l->lanes > IS_HUNGRY ? ptx_or(is_clear(unready, needed | 1U << IS_HUNGRY),
-                                                     is_clear(unready, needed | 1U << IS_SHALLOWER))
-                                            : ptx_eq(unready, 0));
+        ptxd_prefetch(s, now, sent, ptx_not(held[HAS_ROOM]));
+    ptx_break_if(e->k, for_producer(e, is_time));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
@@ -129,12 +122,11 @@ static void await_copies(const emitter *e, const slot_poller *l)
     ptx_fn *k = e->k;
     ptx_comment(k, "No copy may outlast the block, even if the consumers gave up.");
     ptx_set(k, e->patience, INT32_MAX);
-    PTX_FOR(k, left, 0, depth_of(e->plan), 1) {
+    PTX_FOR(k, left, 0, l->behind[IS_SHALLOW], 1) {
         ptx_nounroll(k);
         ptx_var tries;
         ptxd_begin_wait(e, &tries);
-        ptx_val unready = look(e, l, ptx_eq(e->lane, IS_SHALLOW));
-        ptx_break_if(k, ptx_eq(unready, 0));
+        ptx_break_if(k, for_producer(e, holds(e, l, IS_SHALLOW)));
         ptxd_end_wait(e, tries, SHARED_POLL);
         move_on(e, l);
     }
@@ -145,7 +137,6 @@ typedef struct streamer {
     ptx_val tape, policy;
     slot_poller poller;
     prefetcher prefetcher;
-    ptx_var slot;
     ptx_var sent;    /* of the weights that every token reads */
     ptx_var choices; /* that the block has come to */
 } streamer;
@@ -160,9 +151,7 @@ static void send(const streamer *s, ptx_val start, ptx_val end)
         await_turn(e, &s->poller, e->plan->prefetch_period ? &s->prefetcher : NULL, from);
         ptx_break_if(k, ptx_eq(e->patience, 0));
         send_chunk(e, ptx_offset(s->tape, from), ptx_min(ptx_sub(end, from), chunk_bytes(e)),
-                   ptx_get(s->slot), s->policy);
-        ptx_set(k, s->slot,
-                ptx_select(ptx_eq(s->slot, e->plan->slots - 1), 0, ptx_add(s->slot, 1)));
+                   ptx_get(s->poller.slot), s->policy);
         move_on(e, &s->poller);
     }
 }
@@ -170,13 +159,12 @@ static void send(const streamer *s, ptx_val start, ptx_val end)
 static void await_choice(const streamer *s)
 {
     const emitter *e = &s->e;
-    ptx_var is_made = ptx_var_new(e->k, PTX_PRED), tries;
+    ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    PTX_INST(e->k, "mbarrier.test_wait.parity.shared.b64", is_made, routed(e),
-             ptx_and(ptx_not(s->choices), 1));
-    ptx_break_if(e->k, ptx_all(is_made));
+    ptx_break_if(e->k,
+                 for_producer(e, is_phase_over(e, routed(e), ptx_and(ptx_not(s->choices), 1))));
     if (e->plan->prefetch_period)
-        ptxd_prefetch(&s->prefetcher, ptx_get(s->sent), ptx_bool(e->k, 1));
+        ptxd_prefetch(&s->prefetcher, ptxd_clock(e), ptx_get(s->sent), ptx_bool(e->k, 1));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
@@ -204,24 +192,26 @@ static void send_experts(emitter *e)
         ptx_nounroll(k);
         ptx_val expert = ptx_min(chosen_expert(e, index), e->stage->experts.count - 1),
                 start = ptx_mad(ptx_mad(expert, rounds, round), t.round_bytes, t.start);
-        ptx_sync_warp(k);
+        if (!e->plan->spec.bulk_copies)
+            ptx_sync_warp(k);
         send(s, start, ptx_add(start, t.round_bytes));
     }
     ptxd_end_repeat(k, rounds);
 }
 
-void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes)
+void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched)
 {
     ptx_fn *k = e->k;
     const decode_plan *plan = e->plan;
     ptx_comment(k, "==== the producer streams the tape, whatever the stage ====");
+    if (plan->spec.bulk_copies)
+        if_elected(k);
     streamer s = {*e, tape,
                   .policy =
-                      PTX_EVAL(k, PTX_U64, "createpolicy.fractional.L2::evict_first.b64", 1.0)};
-    start_slot_poller(e, &s.poller);
+                      PTX_EVAL(k, PTX_U64, "createpolicy.fractional.L2::evict_first.b64", 1.0),
+                  start_slot_poller(e)};
     if (plan->prefetch_period)
-        ptxd_begin_prefetcher(e, tape, bytes, &s.prefetcher);
-    s.slot = ptx_var_from(k, ptx_u32(k, 0));
+        ptxd_begin_prefetcher(e, tape, prefetched, &s.prefetcher);
     if (plan->net->experts) {
         s.sent = ptx_var_from(k, ptx_u32(k, 0));
         s.choices = ptx_var_from(k, ptx_u32(k, 0));
@@ -230,4 +220,6 @@ void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes)
     }
     send(&s, s.sent ? ptx_get(s.sent) : ptx_u32(k, 0), bytes);
     await_copies(e, &s.poller);
+    if (plan->spec.bulk_copies)
+        ptx_end(k);
 }

@@ -118,9 +118,11 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
     ptxd_open_prefetcher(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
-        ptxd_stream_tape(
-            &e, ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e.block, layout->tape_bytes)),
-            ptx_select(wants_output, ptx_u32(k, layout->streamed_bytes), layout->layers_bytes));
+        ptx_val bytes =
+            ptx_select(wants_output, ptx_u32(k, layout->streamed_bytes), layout->layers_bytes);
+        ptxd_stream_tape(&e,
+                         ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e.block, layout->tape_bytes)),
+                         bytes, bytes);
         ptx_return(k);
     }
 

@@ -47,7 +47,8 @@ stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_
 {
     ptx_fn *k = ptx_fn_of(group);
     const segment *which = &p->segments[segment_index];
-    stretch s = {format, p->weights % KBLOCK_WEIGHTS != 0, .rows = ptx_u32(k, 0)};
+    stretch s = {format, p->weights % KBLOCK_WEIGHTS != 0, .most_rows = which->rows,
+                 .rows = ptx_u32(k, 0)};
     for (unsigned i = which->first; i < which->first + which->count; i++)
         s.rows = ptx_add(s.rows, from->stored[i]);
     s.is_one_size = p->rounds && (which->rows < TILE_ROWS || which->rows % TILE_ROWS == 0);
@@ -86,6 +87,7 @@ weight_tile ptxd_ring_tile(const emitter *e, const stretch *s, const tile_place 
 {
     weight_tile tile = ptxd_tile(ptxd_in_ring(e, place->start), place->rows, e->lane);
     tile.matrix_lane = e->lane;
+    tile.most_rows = least(s->most_rows, TILE_ROWS);
     tile.codebook = ptxl_codebook_of(&e->plan->codebooks, s->format,
                                      shared_at(e, PTX_U8, e->plan->shared.codebooks), e->lane);
     tile.row_pitch = e->plan->layout.blocks ? 0 : ptxd_copied_pitch(s->format);

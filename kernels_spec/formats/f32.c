@@ -6,6 +6,14 @@ static ptx_val below_top_half(ptx_val word)
     return ptx_sub(ptx_bitcast(PTX_F32, word), ptx_bitcast(PTX_F32, ptx_and(word, 0xffff0000)));
 }
 
+static ptx_val floats(const weight_tile *tile, int side, unsigned half)
+{
+    ptx_val words = ptxd_lane_words(tile, side, 4 * half, 4), four[4];
+    for (unsigned i = 0; i < 4; i++)
+        four[i] = ptx_bitcast(PTX_F32, ptx_elem(words, i));
+    return ptx_vec_of(four, 4);
+}
+
 static int terms(const weight_tile *tile, int side, unsigned half, ptx_val out[2][2])
 {
     ptx_val words = ptxd_lane_words(tile, side, 4 * half, 4);
@@ -26,4 +34,5 @@ const weight_format ptxd_format_f32 = {
     .fields = {{0, 4}},
     .kind = BF16_TERMS,
     .terms = terms,
+    .floats = floats,
 };

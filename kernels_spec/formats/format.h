@@ -40,6 +40,7 @@ typedef struct weight_tile {
     ptx_val t;           /* lane % 4 */
     ptx_val last_piece;  /* if the k-block may be short: later pieces read as this one; else NULL */
     ptx_val matrix_lane; /* the lane, to read with ldmatrix; else NULL */
+    uint32_t most_rows;  /* if it is known; else 0 */
     uint32_t row_pitch;  /* if it lies row by row; else 0 */
     ptx_val tail[2];     /* pointers to each side's tail, where it is not in its usual place */
     shared_codebook codebook;
@@ -93,6 +94,8 @@ typedef struct weight_format {
     /* Terms. The lane's four weights of a half (0 to 15) are the sum of one or two terms, each in
      * two words. Returns how many. */
     int (*terms)(const weight_tile *tile, int side, unsigned half, ptx_val terms[2][2]);
+    /* The same four, if they are stored as f32; else NULL. */
+    ptx_val (*floats)(const weight_tile *tile, int side, unsigned half);
 } weight_format;
 
 PTX_BEGIN_DECLS

@@ -19,23 +19,28 @@ static void scale_and_offset(const weight_format *format, const slice_scales *s,
         out[1] = offset ? ptx_fma(out[0], -0x1p-17, out[1]) : ptx_mul(out[0], -0x1p-17);
 }
 
-static ptx_val term_value(const weight_format *format, const weight_tile *tile, int side,
-                          unsigned step, unsigned i)
+/* The lane's four weights of a step, in a format of bf16 terms. */
+static ptx_val floats_of(const weight_format *format, const weight_tile *tile, int side,
+                         unsigned step)
 {
-    const ptx_type pair = format->kind == F16_TERMS ? PTX_F16X2 : PTX_BF16X2;
-    ptx_val terms[2][2], sum = NULL;
-    const int count = format->terms(tile, side, step, terms);
-    for (int term = 0; term < count; term++)
-        sum = scale_add(ptx_half(PTX_F32, ptx_bitcast(pair, terms[term][i / 2]), i % 2), NULL, sum);
-    return sum;
+    if (format->floats)
+        return format->floats(tile, side, step);
+    ptx_val terms[2][2], four[4];
+    format->terms(tile, side, step, terms);
+    for (unsigned i = 0; i < 4; i++)
+        four[i] = ptx_half(PTX_F32, ptx_bitcast(PTX_BF16X2, terms[0][i / 2]), i % 2);
+    return ptx_vec_of(four, 4);
 }
 
 ptx_val ptxd_magnitude(const weight_format *format, const weight_tile *tile)
 {
     ptx_fn *k = ptx_fn_of(tile->t);
     ptx_val largest = ptx_f32(k, 0), both[2];
-    for (unsigned i = 0; format->kind == BF16_TERMS && i < 4 * STEPS; i++)
-        largest = ptx_max(largest, ptx_abs(term_value(format, tile, 0, i / 4, i % 4)));
+    for (unsigned step = 0; format->kind == BF16_TERMS && step < STEPS; step++) {
+        ptx_val four = floats_of(format, tile, 0, step);
+        for (unsigned i = 0; i < 4; i++)
+            largest = ptx_max(largest, ptx_abs(ptx_elem(four, i)));
+    }
     if (format->terms)
         return largest;
     slice_scales s = {0};
@@ -82,29 +87,29 @@ half_tile ptxd_half_tile(const weight_format *format, const weight_tile *tile,
     return h;
 }
 
+/* Rows that the tile cannot have repeat those of the first side. */
 static ptx_val fragment_of_terms(const half_tile *h, unsigned step)
 {
+    const bool has_one_side = h->tile->most_rows - 1 < TILE_ROWS / 2;
     ptx_val words[4];
-    for (int side = 0; side < 2; side++) {
-        ptx_val terms[2][2];
-        const int count = h->format->terms(h->tile, side, step, terms);
+    for (int side = 0; side < 2 - has_one_side; side++) {
+        ptx_val terms[2][2],
+            four = h->format->kind == BF16_TERMS ? floats_of(h->format, h->tile, side, step) : NULL;
+        if (!four)
+            h->format->terms(h->tile, side, step, terms);
         for (unsigned word = 0; word < 2; word++) {
-            ptx_val values[2] = {NULL, NULL};
-            for (int i = 0; h->format->kind == BF16_TERMS && i < 2 * count; i++)
-                values[i % 2] =
-                    scale_add(ptx_half(PTX_F32, ptx_bitcast(PTX_BF16X2, terms[i / 2][word]), i % 2),
-                              h->factors[side], values[i % 2]);
+            const unsigned first = h->is_crossed ? word : 2 * word,
+                           second = first + 1 + h->is_crossed;
             words[2 * word + side] =
-                values[0] ? ptx_bitcast(PTX_U32, ptx_pack(PTX_F16X2, values[0], values[1]))
-                          : terms[0][word];
-        }
-        if (h->is_crossed) {
-            ptx_val first = ptx_prmt(words[side], words[2 + side], 0x5410);
-            words[2 + side] = ptx_prmt(words[side], words[2 + side], 0x7632);
-            words[side] = first;
+                four            ? ptx_bitcast(PTX_U32,
+                                              ptx_pack(PTX_F16X2,
+                                                       ptx_mul(ptx_elem(four, first), h->factors[side]),
+                                                       ptx_mul(ptx_elem(four, second), h->factors[side])))
+                : h->is_crossed ? ptx_prmt(terms[0][0], terms[0][1], word ? 0x7632 : 0x5410)
+                                : terms[0][word];
         }
     }
-    return ptx_vec_of(words, 4);
+    return has_one_side ? ptx_vec(words[0], words[0], words[2], words[2]) : ptx_vec_of(words, 4);
 }
 
 static ptx_val twice(ptx_val pair, unsigned which)

@@ -1,9 +1,5 @@
 /* Attention for many rows. A task is one row's set of heads over one split of its context, and how
- * a context is split follows from the row's position alone.
- *
- * No block reads from the cache what this pass appends to it. A task works out for itself the keys
- * and values of its sequence's rows in the pass, keeps them in shared memory, and scans them just
- * as it would the cache. So it makes no difference which tokens came in one pass. */
+ * a context is split follows from the row's position alone. */
 #include "kernels_spec/decode/attention.h"
 #include "pass.h"
 
@@ -47,68 +43,14 @@ static task task_of(const emitter *e, ptx_val set, ptx_val set_heads, ptx_val sp
     return t;
 }
 
-/* ---- What a task starts with ---- */
+/* ---- What a task starts and ends with ---- */
 
-static head_change change_of(const emitter *e, const head_lanes *h, unsigned part)
+/* It falls to a row's own task to append to the cache. */
+static emitter at_position(const emitter *e, ptx_val position, ptx_val *may_append)
 {
-    head_change change = ptxd_change_of(e, h, part);
-    if (part == VALUE || h->a->rotation == NONE)
-        return change;
-    const rotor r = {e->plan->net, e->vectors, ptxd_by_layer(e, &h->a->rotation), e->position,
-                     e->context};
-    for (uint32_t i = 0; i < values_in_lane(h); i += 2)
-        ptxl_turn(&r, ptxl_pair_of(h, i), &change.turns.at[i]);
-    if (part == QUERY && h->a->has_temperature)
-        change.scale = ptx_mul(change.scale, ptxl_query_gain(&r));
-    return change;
+    *may_append = ptx_and(ptx_eq(position, e->position), is_sound(e));
+    return ptxr_with_row(e, ptx_sub(e->row, ptx_sub(e->position, position)));
 }
-
-static void prepare_query(const emitter *e, const task *t, ptx_val head)
-{
-    const head_lanes h = {&e->stage->attention, e->lane};
-    const head_change change = change_of(e, &h, QUERY);
-    head_values parts[PARTS] = {0};
-    ptxd_await_parts(e, &h, (ptx_val[PARTS]){ptx_add(t->head, head)}, parts);
-    ptxd_stamp(e, 0);
-    ptxd_store_query(e, &h, head, ptxl_change_head(&h, parts[QUERY], &change));
-}
-
-/* It falls to a row's own task, in the first set of a KV head, to append to the cache. */
-static void prepare_fresh(const emitter *e, const task *t, ptx_val position)
-{
-    const emitter own = ptxr_with_row(e, ptx_sub(e->row, ptx_sub(e->position, position)));
-    const head_lanes h = {&e->stage->attention, e->lane};
-    const head_change changes[PARTS] = {[KEY] = change_of(&own, &h, KEY),
-                                        change_of(&own, &h, VALUE)};
-    head_values parts[PARTS] = {0};
-    ptxd_await_parts(&own, &h, (ptx_val[]){NULL, t->kv_head, t->kv_head}, parts);
-    for (unsigned part = KEY; part < PARTS; part++) {
-        parts[part] =
-            ptxl_convert_head(&h, PTX_F16, ptxl_change_head(&h, parts[part], &changes[part]));
-        ptxl_store_head(&h, fresh_row(e, part, ptx_sub(position, t->fresh)), parts[part]);
-    }
-    PTX_IF(e->k, ptx_and(ptx_and(ptx_eq(position, e->position), appends(e, t)), is_sound(e))) {
-        for (unsigned part = KEY; part < PARTS; part++)
-            ptxl_cache_head(&h, &t->cache, part, position, parts[part]);
-    }
-}
-
-static void prepare(const emitter *e, const task *t)
-{
-    ptx_val first = ptx_min(ptx_max(t->fresh, t->begin), t->end);
-    ptxr_await_finishers(e);
-    PTX_FOR(e->k, item, e->warp, ptx_add(t->heads, ptx_sub(t->end, first)), consumer_warps(e)) {
-        ptx_nounroll(e->k);
-        PTX_IF(e->k, ptx_lt(item, t->heads)) {
-            prepare_query(e, t, item);
-        }
-        PTX_ELSE(e->k) {
-            prepare_fresh(e, t, ptx_add(first, ptx_sub(item, t->heads)));
-        }
-    }
-}
-
-/* ---- What it ends with ---- */
 
 static void publish(const emitter *e, ptx_val head, ptx_val dim, const ptx_val *means)
 {
@@ -195,7 +137,7 @@ void ptxr_emit_attention(const emitter *e)
         const task t = task_of(&own, ptx_rem(index, sets),
                                ptx_select(has_room, few_heads, ptx_u32(k, plan.set_heads)),
                                ptx_sub(ptx_add(split, splits_of(&own)), ptx_shfl(ends, row)));
-        ptxd_run_task(&own, &t, &(task_steps){prepare, hand_on, 4});
+        ptxd_run_task(&own, &t, &(task_steps){ptxr_await_finishers, at_position, hand_on, 4});
     }
     ptx_comment(k, "Combine the splits.");
     PTX_FOR(k, index, warp_in_grid(e),

@@ -6,14 +6,14 @@ static emitter with_token(const emitter *e, ptx_val token)
     return ptxr_with_row(e, ptx_add(e->row, token));
 }
 
-void ptxr_emit_delta(const emitter *e)
+static void for_each_task(const emitter *e,
+                          void (*each)(const emitter *e, const delta_part *part, ptx_val head))
 {
     ptx_fn *k = e->k;
     const uint32_t heads = e->plan->net->delta.heads;
     const emitter lanes = ptxr_with_row(e, e->lane);
     ptx_val firsts =
         ptx_ballot(ptx_and(ptx_lt(e->lane, rows_in_use(e)), ptx_eq(ROW(&lanes, earlier), 0)));
-    ptxr_await_finishers(e);
     PTX_FOR(k, index, e->block, ptx_mul(ptx_popc(firsts), heads), e->blocks) {
         ptx_nounroll(k);
         ptx_val parts = ptx_popc(ptx_and(firsts, ptx_sub(ptx_shl(ptx_u32(k, 2), e->lane), 1)));
@@ -21,6 +21,17 @@ void ptxr_emit_delta(const emitter *e)
             ptxr_with_row(e, ptx_popc(ptx_ballot(ptx_le(parts, ptx_div(index, heads)))));
         const delta_part part = {ptx_select(is_sound(&own), ROW(&own, done), 0), ROW(&own, count),
                                  is_sound(&own), with_token, ptxr_publish_four};
-        ptxd_run_delta(&own, &part, ptx_rem(index, heads));
+        each(&own, &part, ptx_rem(index, heads));
     }
+}
+
+void ptxr_prefetch_states(const emitter *e)
+{
+    for_each_task(e, ptxd_prefetch_delta);
+}
+
+void ptxr_emit_delta(const emitter *e)
+{
+    ptxr_await_finishers(e);
+    for_each_task(e, ptxd_run_delta);
 }

@@ -15,6 +15,7 @@ static void work(emitter *all)
         ptxr_emit_embed(e);
         return;
     case STAGE_PRODUCT:
+        ptxd_foresee_delta(e, ptxr_prefetch_states);
         ptxr_emit_product(e);
         break;
     case STAGE_ATTENTION:
@@ -77,13 +78,30 @@ static void end_pass(const emitter *e)
     ptxr_settle_rows(e, is_late);
 }
 
-/* With two groups of rows it is their operands that fill L2's bandwidth, and prefetching the tape
+static void stream_or_finish(const emitter *e)
+{
+    ptx_fn *k = e->k;
+    const tape_layout *layout = &e->plan->layout;
+    PTX_IF(k, ptx_ge(e->warp, consumer_warps(e) + e->plan->finishers)) {
+        ptx_val bytes = ptx_select(ptx_ne(ptx_arg(k, "wants_output"), 0),
+                                   ptx_u32(k, layout->streamed_bytes), layout->layers_bytes);
+        ptxd_stream_tape(
+            e, ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e->block, layout->tape_bytes)), bytes,
+            ptx_select(ptx_le(rows_in_use(e), ROW_GROUP / 2), bytes, 0));
+        ptx_return(k);
+    }
+    emitter finisher = *e;
+    ptx_comment(k, "==== the finishers ====");
+    finisher.has_part = is_product;
+    go_through_model(&finisher, ptxr_finish_product);
+}
+
+/* With more than a few rows it is their operands and caches that fill L2, and prefetching the tape
  * only takes from that. */
 ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
 {
     decode_plan own = *given, *plan = &own;
     own.prefetch_period = rows > ROW_GROUP ? 0 : own.prefetch_period;
-    const tape_layout *layout = &plan->layout;
     char signature[160];
 
     (void)snprintf(signature, sizeof signature,
@@ -100,20 +118,14 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
     ptxd_open_prefetcher(&e);
     ptxr_open_exchange(&e);
     ptx_barrier(k);
-    PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e) + plan->finishers)) {
-        ptxd_stream_tape(&e,
-                         ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e.block, layout->tape_bytes)),
-                         ptx_select(ptx_ne(ptx_arg(k, "wants_output"), 0),
-                                    ptx_u32(k, layout->streamed_bytes), layout->layers_bytes));
-        ptx_return(k);
-    }
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
-        emitter finisher = e;
-        ptx_comment(k, "==== the finishers ====");
-        finisher.has_part = is_product;
-        go_through_model(&finisher, ptxr_finish_product);
+        if (plan->trades_registers)
+            PTX_INST(k, "setmaxnreg.dec.sync.aligned.u32", 56);
+        stream_or_finish(&e);
         ptx_return(k);
     }
+    if (plan->trades_registers)
+        PTX_INST(k, "setmaxnreg.inc.sync.aligned.u32", 152);
     ptxd_stamp(&e, 0);
     ptxd_fetch_codebooks(&e, consumer_warps(&e) * WARP);
     PTX_IF(k, ptx_eq(e.warp, 0)) {

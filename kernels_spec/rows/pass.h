@@ -8,7 +8,7 @@
 
 static inline bool has_spare_registers(const emitter *e)
 {
-    return e->plan->threads <= 12 * WARP;
+    return e->plan->threads <= 12 * WARP && ptx_sm(ptx_module_of(e->k)) >= 90;
 }
 
 /* Of mma's results, a lane has the rows 2t and 2t + 1 of each group. */
@@ -171,8 +171,9 @@ static inline ptx_val rank_in(const emitter *e, ptx_val expert, ptx_val row)
 
 /* ---- Stages ---- */
 
-void ptxr_emit_choice(const emitter *e); /* choice.c */
-void ptxr_emit_delta(const emitter *e);  /* delta.c */
+void ptxr_emit_choice(const emitter *e);     /* choice.c */
+void ptxr_prefetch_states(const emitter *e); /* delta.c */
+void ptxr_emit_delta(const emitter *e);
 
 void ptxr_emit_product(emitter *e);           /* product.c, for the workers */
 void ptxr_finish_product(emitter *e);         /* results.c, for the finishers */

@@ -201,6 +201,8 @@ void ptxr_emit_product(emitter *e)
     ptx_val round;
     ptxd_repeat(e->k, p->rounds, ptxd_rounds(e, p), &round);
     ptxr_meet(e);
+    if (!has_experts(e->stage) && e->plan->spec.bulk_copies) /* before Hopper it would spill */
+        ptxd_look_ahead(e);
     (has_experts(e->stage) ? multiply_experts : multiply_share)(e, p, round);
     ptxd_pass(e, ptx_get(e->cursor));
     ptxd_stamp(e, 1);

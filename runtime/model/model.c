@@ -36,6 +36,7 @@ static ptx_status fit_device(decode_spec *spec, const ptx_device_info *device,
     spec->blocks = options->blocks;
     spec->shared_bytes = options->shared_bytes ? options->shared_bytes : device->shared_per_block;
     spec->bulk_copies = !options->portable && has_bulk_copies(device->sm);
+    spec->is_sm_90a = spec->bulk_copies && strcmp(device->target, "sm_90a") == 0;
     spec->has_rows = options->rows > 1;
     spec->trace = options->trace;
     spec->patience = options->patience;

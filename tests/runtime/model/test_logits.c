@@ -119,6 +119,26 @@ TEST(rows_of_several_groups_and_rounds)
     check(shape, 0, 2);
 }
 
+/* A block has 7 strips of gate and up, or 8 of which the last is short; and 2 of down. */
+TEST(strips_two_at_a_time_with_an_odd_or_a_short_last_one)
+{
+    for (uint32_t blocks = 9; blocks <= 10; blocks++) {
+        random_model shape = random_model_default();
+        shape.layers = 1;
+        shape.ffn = 512;
+        ptx_model_options options = test_model_options();
+        options.blocks = blocks;
+        options.tuning = "warps=1";
+        ptx_device *device = test_on_gpu() ? test_device() : test_open_sim(90, blocks);
+        test_model t =
+            test_open_model(test_save_model(random_model_build(&shape)), device, &options, 0);
+        test_match_reference(&t, 0, 2, false);
+        test_close_model(&t);
+        if (!test_on_gpu())
+            ptx_device_close(device);
+    }
+}
+
 TEST(biases_factors_and_fused_tensors)
 {
     random_model shape = random_model_default();
@@ -247,7 +267,8 @@ TEST(the_portable_form_with_any_number_of_warps)
 /* With so little shared memory the ring is often full, and the prefetcher fetches the tape too. */
 TEST(the_prefetcher_changes_no_bit)
 {
-    const char *const tunings[] = {"lead=1", "lead=5000", "lead=65536", "lead=16777216"};
+    const char *const tunings[] = {"lead=1", "lead=5000", "lead=65536", "lead=65536",
+                                   "lead=16777216"};
     random_model shape = with_heads(512, 6, 2, 64);
     shape.ffn = 1280;
     const char *path = test_save_model(random_model_build(&shape));
@@ -257,12 +278,13 @@ TEST(the_prefetcher_changes_no_bit)
         ptx_model_options options = test_model_options();
         options.shared_bytes = 40000;
         options.blocks = 4;
+        options.portable = i == 2;
         options.tuning = tunings[i];
         test_model t = test_open_model(path, NULL, &options, 1000);
         const ptx_device_info *device = ptx_device_get_info(t.device);
         const float *logits;
         assert_int_equal(strstr(ptx_model_get_info(t.model)->text, "bulk.prefetch") != NULL,
-                         i > 0 && device->sm >= 90 && device->sm < 120);
+                         i > 0 && !options.portable && device->sm >= 90 && device->sm < 120);
         test_match_reference(&t, 998, 1, false);
         assert_ok(ptx_decode(t.sequence, 1, &logits));
         if (i == 0)
@@ -273,15 +295,14 @@ TEST(the_prefetcher_changes_no_bit)
     free(plain);
 }
 
-TEST(a_large_model_has_a_prefetcher_only_where_the_producer_has_time_for_it)
+TEST(there_is_a_prefetcher_where_the_rate_of_memory_is_known)
 {
     const struct {
         const char *keys[2];
         bool has_prefetcher;
     } cases[] = {{{"rate=1693", "ffn=18944"}, true},
-                 {{"rate=2431", "ffn=18944"}, false},
                  {{"rate=2431", "ffn=1024"}, true},
-                 {{"rate=2431", "tuning=lead=99999"}, true},
+                 {{"rate=2431", "tuning=lead=1"}, false},
                  {{"rate=0", "ffn=1024"}, false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_module *m = ptx_module_new("sm_90a");

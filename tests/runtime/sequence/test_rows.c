@@ -44,7 +44,7 @@ TEST(heads_of_each_size_over_a_split_context)
         shape.heads = i ? 4 : 10;
         shape.kv_heads = i ? 2 : 1;
         shape.head_dim = sizes[i];
-        options.tuning = "solo=5,copies=2";
+        options.tuning = i < 2 ? "solo=5,copies=2" : "solo=5,warps=12"; /* which trade registers */
         match_reference(random_model_build(&shape), &options, i == 1 ? 700 : 45);
     }
 }
