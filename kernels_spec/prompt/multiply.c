@@ -7,8 +7,7 @@
  * chooses.
  *
  * With experts, a block has one of them, and its tokens are that one's seats. */
-#include "frame.h"
-#include "kernels_spec/formats/halves.h"
+#include "multiplier.h"
 
 enum {
     SLAB_STEPS = SLAB_WEIGHTS / STEP_WEIGHTS,
@@ -16,40 +15,11 @@ enum {
     MOST_TRIES =
         1 << 26, /* at an mbarrier, which only a fault can hold up; then the kernel traps */
     LOADER_REGISTERS = 32,
-    WORKERS_BARRIER = 1,
     FULL = 0,
     EMPTY = 1
 };
 
-typedef struct multiplier {
-    ptx_fn *k;
-    const ptx_net *net;
-    uint32_t tokens; /* of a tile */
-    bool has_wgmma;
-    ptx_val lane, warp, warps;
-    ptx_val shared, matrix; /* the block's product_matrix */
-    ptx_val first_row;      /* the warp's */
-    ptx_val first_token, end_token;
-    ptx_val has_experts, expert; /* NULL in a net that has none */
-    ptx_val split, first_kblock, end_kblock;
-    ptx_var slot, parity; /* of the tokens' ring */
-    ptx_var sums;         /* of the rows 2g and 2g + 1, in mma's order */
-} multiplier;
-
-#define MATRIX(u, field)                                                                           \
-    ptx_load(ptx_cast(PTX_U32, (u)->matrix), offsetof(product_matrix, field) / sizeof(uint32_t))
-
 /* ---- The ring of tokens ---- */
-
-static uint32_t slot_bytes(const multiplier *u)
-{
-    return slabs_in_slot(u->tokens) * u->tokens * SLAB_BYTES;
-}
-
-static ptx_val after_ring(const multiplier *u)
-{
-    return ptx_offset(u->shared, ptx_mul(ptx_arg(u->k, "slots"), slot_bytes(u)));
-}
 
 static ptx_val mbarrier(const multiplier *u, ptx_val slot, uint32_t which)
 {
@@ -140,151 +110,10 @@ static void bring_tokens(const multiplier *u)
         PTX_INST(k, "cp.async.wait_all");
 }
 
-/* ---- A warp's weights. Lanes i and i + 16 copy row i. ---- */
-
-typedef struct gatherer {
-    placed matrix;
-    row_place place;
-    ptx_val tiles; /* the warp's, in shared memory */
-    ptx_val step;  /* from one tile of a group to the next, on the tape */
-    ptx_var from, to;
-    ptx_var kblock, group_end, left;
-} gatherer;
-
-/* The rows 2g and 2g + 1 are a lane's two sides, so that its sums lie side by side. */
-static ptx_val row_in_tile(ptx_val g, ptx_val side)
-{
-    return ptx_mad(g, 2, side);
-}
-
-static bool has_short_kblocks(const ptx_net *net, const weight_format *format)
-{
-    for (const net_matrix *m = net->matrices; m < net->matrices + net->matrix_count; m++)
-        if (format_of(m) == format && m->weights % KBLOCK_WEIGHTS)
-            return true;
-    return false;
-}
-
-/* The first that a lane copies of a tile, to which `from` points. */
-static ptx_val own_piece(const multiplier *u, const gatherer *g)
-{
-    return ptx_mad(ptx_div(u->lane, TILE_ROWS), g->place.rows, g->place.row);
-}
-
-static void copy_tile(const multiplier *u, const gatherer *g)
-{
-    ptx_fn *k = u->k;
-    const weight_format *format = g->matrix.format;
-    const uint32_t pitch = ptxd_pitch(format, KBLOCK_WEIGHTS), pieces = pitch / PIECE_BYTES,
-                   tail = pitch % PIECE_BYTES,
-                   room = gathered_bytes(format) / TILE_ROWS - pieces * PIECE_BYTES;
-    ptx_val second = ptx_div(u->lane, TILE_ROWS), to = ptx_offset(g->tiles, g->to);
-    ptx_val stride = ptx_mul(g->place.rows, PIECE_BYTES);
-    ptx_val last = has_short_kblocks(u->net, format)
-                       ? ptxd_last_piece(format, ptxl_weights_in(&g->matrix, ptx_get(g->kblock)))
-                       : NULL;
-    ptx_val own = ptx_offset(to, ptx_mul(u->lane, PIECE_BYTES));
-    for (uint32_t first = 0; first < pieces; first += 2) {
-        ptx_val from =
-            last ? ptx_offset(
-                       g->from,
-                       ptx_mul_wide(
-                           ptx_cvt(PTX_S32, ptx_sub(ptx_min(ptx_add(second, first), last), second)),
-                           ptx_cvt(PTX_S32, stride)))
-                 : row_at(ptx_get(g->from), stride, first);
-        if (first + 1 == pieces)
-            ptx_guard(k, ptx_eq(second, 0));
-        PTX_INST(k, "cp.async.cg.shared.global",
-                 ptx_addr(ptx_offset(own, first * TILE_ROWS * PIECE_BYTES)), ptx_addr(from),
-                 PIECE_BYTES);
-    }
-    if (!tail)
-        return;
-    ptx_val piece = ptx_mad(g->place.rows, last ? ptx_add(last, 1) : ptx_u32(k, pieces),
-                            ptx_add(ptx_div(ptx_mul(g->place.row, tail), PIECE_BYTES), second));
-    ptx_val from = ptx_offset(
-        g->from, ptx_mul_wide(ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), PIECE_BYTES));
-    own = ptx_offset(to, ptx_mad(ptx_rem(u->lane, TILE_ROWS), room,
-                                 ptx_mad(second, PIECE_BYTES, pieces * TILE_ROWS * PIECE_BYTES)));
-    ptx_guard(k, ptx_lt(second, room / PIECE_BYTES));
-    PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(own), ptx_addr(from), PIECE_BYTES);
-}
-
-static ptx_val next_tile(const multiplier *u, const weight_format *format, ptx_var offset)
-{
-    ptx_val next = ptx_add(offset, gathered_bytes(format));
-    return ptx_select(ptx_eq(next, gather_depth(format, u->tokens) * gathered_bytes(format)), 0,
-                      next);
-}
-
-/* After the last k-block comes the first again, for the next tile of tokens. */
-static void enter_group(const multiplier *u, const gatherer *g)
-{
-    ptx_fn *k = u->k;
-    ptx_val kblock = ptx_select(ptx_eq(g->kblock, u->end_kblock), u->first_kblock, g->kblock),
-            width = PLACED(&g->matrix, width);
-    ptx_set(k, g->kblock, kblock);
-    ptx_set(k, g->group_end, ptx_min(ptx_mad(ptx_div(kblock, width), width, width), u->end_kblock));
-    ptx_set(k, g->from,
-            row_at(ptxl_find_tile(&g->matrix, &g->place, kblock), own_piece(u, g), PIECE_BYTES));
-}
-
-static void gather(const multiplier *u, const gatherer *g)
-{
-    ptx_fn *k = u->k;
-    PTX_IF(k, ptx_ne(g->left, 0)) {
-        PTX_IF(k, ptx_eq(g->kblock, g->group_end)) {
-            enter_group(u, g);
-        }
-        copy_tile(u, g);
-        ptx_set(k, g->left, ptx_sub(g->left, 1));
-        ptx_set(k, g->to, next_tile(u, g->matrix.format, g->to));
-        ptx_set(k, g->from, ptx_offset(g->from, g->step));
-        ptx_set(k, g->kblock, ptx_add(g->kblock, 1));
-    }
-    PTX_INST(k, "cp.async.commit_group");
-}
-
-static ptx_val tiles_of(const multiplier *u, const weight_format *format, ptx_val warp)
-{
-    return ptx_offset(after_ring(u),
-                      ptx_mad(warp, gather_depth(format, u->tokens) * gathered_bytes(format),
-                              2 * MOST_MULTIPLY_SLOTS * (uint32_t)sizeof(uint64_t)));
-}
-
-static void fetch_codebook(const multiplier *u, const weight_format *format, weight_tile *tile)
-{
-    ptx_val start = tiles_of(u, format, u->warps), threads = ptx_mul(u->warps, WARP);
-    ptxd_share_codebook(format->codebook, start, 1, ptx_sreg(u->k, PTX_TID_X), threads);
-    ptx_barrier_sync(u->k, WORKERS_BARRIER, threads);
-    tile->codebook = ptxd_shared_codebook(start, 1, u->lane);
-}
-
-static void begin_gathering(const multiplier *u, const weight_format *format, gatherer *g)
-{
-    ptx_fn *k = u->k;
-    g->matrix = (placed){k, format, ptx_arg(k, "tapes"), NULL, u->matrix, u->expert};
-    g->place = ptxl_find_row(&g->matrix, ptx_min(ptx_add(u->first_row, ptx_rem(u->lane, TILE_ROWS)),
-                                                 ptx_sub(PLACED(&g->matrix, rows), 1)));
-    g->tiles = tiles_of(u, format, u->warp);
-    g->step = ptxl_tile_step(&g->matrix, &g->place);
-    g->from = ptx_var_from(k, g->place.round);
-    g->to = ptx_var_from(k, ptx_u32(k, 0));
-    g->kblock = ptx_var_from(k, u->first_kblock);
-    g->group_end = ptx_var_from(k, u->first_kblock);
-    g->left = ptx_var_from(
-        k,
-        ptx_mul(ptx_div(ptx_add(ptx_sub(u->end_token, u->first_token), u->tokens - 1), u->tokens),
-                ptx_sub(u->end_kblock, u->first_kblock)));
-    PTX_FOR(k, ahead, 1, gather_depth(format, u->tokens), 1) {
-        ptx_nounroll(k);
-        gather(u, g);
-    }
-}
-
 /* ---- The products ---- */
 
-static void multiply_in_warpgroup(const multiplier *u, ptx_val slab, const ptx_val *fragments)
+static void multiply_in_warpgroup(const multiplier *u, ptx_val slab, uint32_t slabs,
+                                  const ptx_val *fragments)
 {
     ptx_fn *k = u->k;
     const uint32_t swizzle_128 = 1U << 30;
@@ -293,9 +122,11 @@ static void multiply_in_warpgroup(const multiplier *u, ptx_val slab, const ptx_v
                    u->tokens);
     ptx_val start = ptx_and(ptx_shr(ptx_to_int(slab), 4), 0x3fff);
     PTX_INST(k, "wgmma.fence.sync.aligned");
-    for (uint32_t step = 0; step < SLAB_STEPS; step++)
+    for (uint32_t step = 0; step < slabs * SLAB_STEPS; step++)
         PTX_INST(k, name, u->sums, fragments[step],
-                 ptx_pack(PTX_U64, ptx_add(start, 2 * step + (1 << 16)),
+                 ptx_pack(PTX_U64,
+                          ptx_add(start, step / SLAB_STEPS * u->tokens * SLAB_BYTES / 16 +
+                                             2 * (step % SLAB_STEPS) + (1 << 16)),
                           ptx_u32(k, 8 * SLAB_BYTES / 16 | swizzle_128)),
                  ptx_bool(k, true), 1, 1, 0);
     PTX_INST(k, "wgmma.commit_group.sync.aligned");
@@ -326,117 +157,27 @@ static void multiply_in_warp(const multiplier *u, ptx_val slab, const ptx_val *f
     }
 }
 
-/* A warpgroup converts a slab's weights while the tensor cores work on the slab before, so a slot
- * is given up one slab late. */
+/* A warpgroup converts some slabs' weights while the tensor cores work on those before, so a slot
+ * is given up late. With few tokens it takes two at once, and so waits half as often. */
 static void multiply_kblock(const multiplier *u, const half_tile *weights, ptx_val kblock)
 {
-    const uint32_t in_slot = slabs_in_slot(u->tokens);
-    for (uint32_t slab = 0; slab < SLABS; slab++) {
-        ptx_val fragments[SLAB_STEPS];
-        ptxd_fragments(weights, slab * SLAB_STEPS, SLAB_STEPS, fragments);
+    const uint32_t in_slot = slabs_in_slot(u->tokens),
+                   at_once = u->has_wgmma && u->tokens <= 32 ? 2 : 1;
+    for (uint32_t slab = 0; slab < SLABS; slab += at_once) {
+        ptx_val fragments[STEPS];
+        ptxd_fragments(weights, slab * SLAB_STEPS, at_once * SLAB_STEPS, fragments);
         if (slab % in_slot == 0)
             await_slot(u, FULL);
-        (u->has_wgmma ? multiply_in_warpgroup : multiply_in_warp)(
-            u,
-            ptx_offset(u->shared,
-                       ptx_mad(u->slot, slot_bytes(u), slab % in_slot * u->tokens * SLAB_BYTES)),
-            fragments);
+        ptx_val tokens = ptx_offset(
+            u->shared, ptx_mad(u->slot, slot_bytes(u), slab % in_slot * u->tokens * SLAB_BYTES));
+        if (u->has_wgmma)
+            multiply_in_warpgroup(u, tokens, at_once, fragments);
+        else
+            multiply_in_warp(u, tokens, fragments);
         if (slab % in_slot == 0)
             release_slot(u, slab ? ptx_bool(u->k, true) : ptx_ne(kblock, u->first_kblock));
-        if ((slab + 1) % in_slot == 0)
+        if ((slab + at_once) % in_slot == 0)
             next_slot(u);
-    }
-}
-
-static ptx_val row_on(const multiplier *u, unsigned side)
-{
-    return ptx_add(u->first_row, row_in_tile(ptx_div(u->lane, 4), ptx_u32(u->k, side)));
-}
-
-static ptx_val real_row_on(const multiplier *u, unsigned side)
-{
-    return ptx_min(row_on(u, side), ptx_sub(MATRIX(u, place.rows), 1));
-}
-
-static ptx_val exponent_on(const multiplier *u, unsigned side)
-{
-    return ptx_cvt(PTX_U32,
-                   ptx_load(ptx_arg(u->k, "exponents"),
-                            ptx_add(MATRIX(u, place.first_exponent), real_row_on(u, side))));
-}
-
-/* What the warp knows of a tile's tokens: lane i has the tokens i, i + 32 and so on. */
-typedef struct token_facts {
-    ptx_val scales[MOST_TILE_TOKENS / WARP];
-    ptx_val rows[MOST_TILE_TOKENS / WARP], shares[MOST_TILE_TOKENS / WARP]; /* with experts */
-} token_facts;
-
-/* A load among the stores would wait for its turn, so the warp loads all at once. */
-static token_facts load_facts(const multiplier *u, ptx_val first_token)
-{
-    ptx_fn *k = u->k;
-    token_facts facts = {0};
-    ptx_val token = ptx_add(first_token, u->lane);
-    for (uint32_t i = 0; i * WARP < u->tokens; i++) {
-        facts.scales[i] = ptx_load(ptx_offset(ptx_arg(k, "scales"), token), i * WARP);
-        if (!u->expert)
-            continue;
-        ptx_val seat =
-            ptx_load_vec_if(u->has_experts, ptx_offset(ptx_arg(k, "seats"), ptx_mul(token, 2)),
-                            2 * i * WARP, 2, 0, 0);
-        facts.rows[i] = ptx_select(u->has_experts, ptx_elem(seat, 0), ptx_add(token, i * WARP));
-        facts.shares[i] =
-            ptx_select(ptx_ne(ptx_arg(k, "mixes"), 0), ptx_bitcast(PTX_F32, ptx_elem(seat, 1)), 1);
-    }
-    return facts;
-}
-
-static ptx_val load_if_there(const multiplier *u, ptx_val is_there, ptx_val at, double otherwise)
-{
-    return ptx_load_if(is_there, ptx_arg(u->k, "vectors"), at, ptx_f32(u->k, otherwise));
-}
-
-static void store_sums(const multiplier *u, ptx_val first_token)
-{
-    ptx_fn *k = u->k;
-    const token_facts facts = load_facts(u, first_token);
-    ptx_val inverse[2], bias[2], biases = MATRIX(u, bias),
-                                 has_bias = ptx_and(ptx_ne(biases, NONE), ptx_eq(u->split, 0)),
-                                 stored_scale = NULL;
-    if (u->expert) {
-        biases = ptx_mad(u->expert, MATRIX(u, bias_pitch), biases);
-        stored_scale = load_if_there(u, ptx_ne(MATRIX(u, scale), NONE),
-                                     ptx_add(MATRIX(u, scale), u->expert), 1);
-    }
-    for (unsigned side = 0; side < 2; side++) {
-        bias[side] = load_if_there(u, has_bias, ptx_add(biases, real_row_on(u, side)), 0);
-        inverse[side] = scale_add(ptxd_row_inverse(exponent_on(u, side)), stored_scale, NULL);
-    }
-    ptx_val token = ptx_mad(ptx_rem(u->lane, 4), 2, first_token),
-            pitch = ptx_mul(ptx_arg(k, "out_width"), ptx_arg(k, "splits"));
-    ptx_val column =
-                ptx_offset(ptx_arg(k, "out"), ptx_mad(u->split, ptx_arg(k, "out_width"),
-                                                      ptx_add(MATRIX(u, column), row_on(u, 0)))),
-            first = ptx_offset(column, ptx_mul_wide(token, pitch));
-    ptx_val end = ptx_select(ptx_lt(row_on(u, 0), MATRIX(u, place.rows)), u->end_token, 0);
-    for (uint32_t eight = 0; eight < u->tokens; eight += 8) {
-        for (uint32_t i = 0; i < 2; i++) {
-            ptx_val lane = ptx_mad(ptx_rem(u->lane, 4), 2, eight % WARP + i), both[2];
-            ptx_val scale = ptx_shfl(facts.scales[eight / WARP], lane),
-                    share = u->expert ? ptx_shfl(facts.shares[eight / WARP], lane) : NULL;
-            ptx_val to =
-                u->expert
-                    ? ptx_offset(column,
-                                 ptx_mul_wide(ptx_shfl(facts.rows[eight / WARP], lane), pitch))
-                    : ptx_offset(first, ptx_mul(pitch, eight + i));
-            for (unsigned side = 0; side < 2; side++)
-                both[side] = scale_add(
-                    ptx_fma(ptx_mul(ptx_elem(u->sums, eight / 2 + 2 * side + i), inverse[side]),
-                            scale, bias[side]),
-                    share, NULL);
-            ptx_guard(k, ptx_lt(ptx_add(token, eight + i), end));
-            ptx_store(k, to, 0, ptx_vec_of(both, 2));
-        }
     }
 }
 
@@ -446,15 +187,15 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
     const uint32_t pitch = ptxd_pitch(format, KBLOCK_WEIGHTS), tail = pitch % PIECE_BYTES;
     gatherer g;
     ptx_comment(k, "==== in %s ====", format->name);
-    begin_gathering(u, format, &g);
+    ptxp_begin_gathering(u, format, &g);
     weight_tile tile = {.rows = ptx_u32(k, TILE_ROWS), .t = ptx_rem(u->lane, 4)};
-    tile.matrix_lane = ptx_or(row_in_tile(ptx_rem(u->lane, 8), ptx_rem(ptx_div(u->lane, 8), 2)),
+    tile.matrix_lane = ptx_or(ptx_mad(ptx_rem(u->lane, 8), 2, ptx_rem(ptx_div(u->lane, 8), 2)),
                               ptx_and(u->lane, 16));
     if (format->codebook)
-        fetch_codebook(u, format, &tile);
+        ptxp_fetch_codebook(u, format, &tile);
     ptx_val factors[2], tails[2];
     for (unsigned side = 0; side < 2; side++) {
-        ptx_val row = tile.row[side] = row_in_tile(ptx_div(u->lane, 4), ptx_u32(k, side));
+        ptx_val row = tile.row[side] = row_on(u, side);
         factors[side] = ptxd_row_factor(exponent_on(u, side));
         tails[side] =
             ptx_mad(row, gathered_bytes(format) / TILE_ROWS - (pitch - tail),
@@ -468,7 +209,7 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
         ptx_set(k, u->sums, 0);
         PTX_FOR(k, kblock, u->first_kblock, u->end_kblock, 1) {
             ptx_nounroll(k);
-            gather(u, &g);
+            ptxp_gather(u, &g);
             PTX_INST(k, "cp.async.wait_group", gather_depth(format, u->tokens) - 1);
             ptx_sync_warp(k);
             tile.start = ptx_cast(PTX_U32, ptx_offset(g.tiles, from));
@@ -476,35 +217,45 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
                 tile.tail[side] = ptx_offset_bytes(tile.start, tails[side]);
             const half_tile weights = ptxd_half_tile(format, &tile, factors);
             multiply_kblock(u, &weights, kblock);
-            ptx_set(k, from, next_tile(u, format, from));
+            ptx_set(k, from, ptxp_next_tile(u, format, from));
             ptx_sync_warp(k);
         }
         if (u->has_wgmma)
             PTX_INST(k, "wgmma.wait_group.sync.aligned", 0);
         release_slot(u, ptx_bool(k, true));
-        store_sums(u, token);
+        ptxp_store_sums(u, token);
     }
 }
 
-/* Neighbouring blocks have the same rows, so that all but one find them in L2. */
+/* Neighbouring blocks have the same rows, so that all but one find them in L2. Past the `whole`
+ * ones, each tile of each has two blocks, which share its rows, so that a short last wave is soon
+ * over. */
 static void find_work(multiplier *u)
 {
     ptx_fn *k = u->k;
     ptx_val matrices =
         bytes_parameter(k, "matrices", PTX_U8, MOST_MATRICES * sizeof(product_matrix));
     ptx_val each = ptx_mul(ptx_arg(k, "tiles"), u->tokens), tokens = ptx_arg(k, "tokens");
-    ptx_val block = ptx_sreg(k, PTX_CTAID_X), parts = ceil_div_val(tokens, each);
+    ptx_val block = ptx_sreg(k, PTX_CTAID_X), parts = ceil_div_val(tokens, each),
+            is_half = ptx_ge(block, ptx_arg(k, "whole")),
+            past = ptx_select(is_half, ptx_sub(block, ptx_arg(k, "whole")), 0);
+    u->busy_warps = ptx_select(is_half, ptx_div(u->warps, 2), u->warps);
+    ptx_val tile = ptx_rem(ptx_div(past, 2), ptx_arg(k, "tiles"));
+    block = ptx_add(ptx_sub(block, past), ptx_div(ptx_div(past, 2), ptx_arg(k, "tiles")));
+    u->split = ptx_div(block, ptx_arg(k, "in_split"));
+    block = ptx_sub(block, ptx_mul(u->split, ptx_arg(k, "in_split")));
     ptx_val group = ptx_div(block, parts), which = ptx_u32(k, 0);
     for (unsigned i = 1; i < MOST_MATRICES; i++) {
         u->matrix = ptx_offset(matrices, i * sizeof(product_matrix));
         which = ptx_select(ptx_ge(group, MATRIX(u, first_group)), i, which);
     }
     u->matrix = ptx_offset(matrices, ptx_mul(which, (uint32_t)sizeof(product_matrix)));
-    u->first_row =
-        ptx_mul(ptx_mad(ptx_sub(group, MATRIX(u, first_group)), u->warps, u->warp), TILE_ROWS);
-    u->first_token = ptx_mul(ptx_sub(block, ptx_mul(group, parts)), each);
-    u->end_token = ptx_min(ptx_add(u->first_token, each), tokens);
-    u->split = ptx_sreg(k, PTX_CTAID_Y);
+    u->first_row = ptx_mul(ptx_mad(ptx_sub(group, MATRIX(u, first_group)), u->warps,
+                                   ptx_mad(ptx_rem(past, 2), u->busy_warps, u->warp)),
+                           TILE_ROWS);
+    u->first_token = ptx_mad(ptx_sub(block, ptx_mul(group, parts)), each, ptx_mul(tile, u->tokens));
+    u->end_token = ptx_min(ptx_add(u->first_token, ptx_select(is_half, u->tokens, each)), tokens);
+    ptx_return_if(k, ptx_ge(u->first_token, tokens));
     ptx_val kblocks =
         ptx_div(ptx_add(MATRIX(u, place.weights), KBLOCK_WEIGHTS - 1), KBLOCK_WEIGHTS);
     u->first_kblock = ptx_div(ptx_mul(u->split, kblocks), ptx_arg(k, "splits"));
@@ -537,12 +288,13 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
     ptx_fn *k =
         ptx_kernel(m, name,
                    "f32 *out, u8 *operand, f32 *scales, f32 *vectors, u8 *tapes, u8 *exponents,"
-                   "u32 tokens, u32 pitch, u32 out_width, u32 splits, u32 tiles, u32 slots");
+                   "u32 tokens, u32 pitch, u32 out_width, u32 splits, u32 tiles, u32 slots,"
+                   "u32 in_split, u32 whole");
     ptx_describe(
         k,
         "A row of `out` is a token's products with the matrices. A block has `tiles` tiles "
-        "of %u tokens,\nand 16 rows for each warp that does not load tokens. Its y is its split of "
-        "K.",
+        "of %u tokens,\nand 16 rows for each warp that does not load tokens. Each split of K has "
+        "`in_split` blocks.",
         tile_tokens);
     const uint32_t workers = most_worker_warps(tile_tokens, has_wgmma),
                    loaders = loader_warps(tile_tokens, has_wgmma);
@@ -556,7 +308,7 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
                     ptx_rem(thread, WARP),
                     ptx_shfl(ptx_div(thread, WARP), 0),
                     ptx_sub(ptx_div(ptx_sreg(k, PTX_NTID_X), WARP), loaders),
-                    ptx_dynamic_shared(k, PTX_U8),
+                    .shared = ptx_dynamic_shared(k, PTX_U8),
                     .sums = ptx_var_vec(k, PTX_F32, tile_tokens / 2)};
     find_work(&u);
     if (net->experts)
@@ -565,7 +317,7 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
     u.parity = ptx_var_from(k, ptx_u32(k, 0));
     PTX_IF(k, ptx_lt(thread, ptx_arg(k, "slots"))) {
         PTX_INST(k, "mbarrier.init.shared.b64", mbarrier(&u, thread, FULL), has_wgmma ? 1 : WARP);
-        PTX_INST(k, "mbarrier.init.shared.b64", mbarrier(&u, thread, EMPTY), u.warps);
+        PTX_INST(k, "mbarrier.init.shared.b64", mbarrier(&u, thread, EMPTY), u.busy_warps);
         if (has_wgmma)
             PTX_INST(k, "fence.mbarrier_init.release.cluster");
     }
@@ -577,6 +329,8 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
     }
     if (loaders > 1)
         PTX_INST(k, "setmaxnreg.inc.sync.aligned.u32", workers == 8 ? 232 : 160);
+    ptx_return_if(k,
+                  ptx_ge(ptx_shfl(ptx_div(thread, team * WARP), 0), ptx_div(u.busy_warps, team)));
     const weight_format *format;
     for (size_t i = 0; (format = ptxd_format_at(i)); i++) {
         if (rank_of_format(census, format) == census->count ||

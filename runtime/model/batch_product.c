@@ -9,11 +9,12 @@ typedef struct product_shape {
     uint32_t tile_tokens, tiles; /* of a block */
     uint32_t warps, slots, shared_bytes;
     uint32_t groups, blocks;
+    uint32_t halved; /* of the last blocks, each tile of which runs as two with half the warps */
 } product_shape;
 
 static bool has_wgmma(const batch *b)
 {
-    return b->model->spec.bulk_copies && ptx_device_get_info(b->model->device)->sm == 90;
+    return b->model->spec.is_sm_90a;
 }
 
 unsigned ptx_tile_sizes(const batch *b)
@@ -60,17 +61,39 @@ static bool fit_ring(product_shape *p, const stage_list *list, const stage *s, u
     return false;
 }
 
+/* Of a block; the last two of a weight tile, in the stage's dearest format. */
+typedef struct product_work {
+    uint32_t kblocks, tile_bytes, conversion;
+} product_work;
+
+static product_work work_of(const stage_list *list, const stage *s)
+{
+    product_work w = {.kblocks = ceil_div(s->width, splits_of(s) * KBLOCK_WEIGHTS)};
+    for (unsigned i = 0; i < s->matrix_count; i++) {
+        w.tile_bytes = most(w.tile_bytes, gathered_bytes(format_in(list, s, i)));
+        w.conversion = most(w.conversion, format_in(list, s, i)->half_scales ? 900 : 540);
+    }
+    return w;
+}
+
 /* In clocks, as measured on an H100. A warpgroup's k-block takes what the tensor cores need, or
  * what converting it does; the fewer warpgroups, the less of their latencies they hide. */
-static double cost_of(const product_shape *p, uint32_t kblocks, uint32_t tile_bytes, uint32_t sms)
+static double cost_of_block(const product_shape *p, uint32_t warps, uint32_t tiles,
+                            const product_work *w)
 {
-    const uint32_t teams = ceil_div(p->warps, 4), tokens = p->tile_tokens;
-    const uint32_t work = teams * most(8 * tokens + 60, 540 + 5 * tokens / 2),
+    const uint32_t teams = ceil_div(warps, 4), tokens = p->tile_tokens;
+    const uint32_t work = teams * most(8 * tokens + 60, w->conversion + 5 * tokens / 2),
                    latencies = tokens == MOST_TILE_TOKENS && teams > 1 ? 0 : 350,
-                   loads = (tokens * 2 * KBLOCK_WEIGHTS + p->warps * tile_bytes) / 40;
+                   loads = (tokens * 2 * KBLOCK_WEIGHTS + warps * w->tile_bytes) / 40;
     const double kblock = most(work + latencies, loads) * (p->slots < 3 ? 1.2 : 1),
-                 stores = 1000 + tokens * p->warps * 1.3;
-    return ceil_div(p->blocks, sms) * (3000 + p->tiles * (kblocks * kblock + stores));
+                 stores = 1000 + tokens * warps * 1.3;
+    return 3000 + tiles * (w->kblocks * kblock + stores);
+}
+
+static double cost_of(const product_shape *p, const product_work *w, uint32_t sms)
+{
+    return ceil_div(p->blocks - p->halved, sms) * cost_of_block(p, p->warps, p->tiles, w) +
+           (p->halved ? cost_of_block(p, p->warps / 2, 1, w) : 0);
 }
 
 static uint32_t groups_of(const stage *s, uint32_t matrices, uint32_t warps)
@@ -97,9 +120,7 @@ static product_shape best_shape(const batch *b, const stage *s, uint32_t tokens)
     const ptx_device_info *device = ptx_device_get_info(b->model->device);
     const decode_tuning *wish = &b->model->spec.tuning;
     const uint32_t warp_step = has_wgmma(b) ? 4 : 1;
-    uint32_t tile_bytes = 0;
-    for (unsigned i = 0; i < s->matrix_count; i++)
-        tile_bytes = most(tile_bytes, gathered_bytes(format_in(&b->list, s, i)));
+    const product_work work = work_of(&b->list, s);
     product_shape best = {0}, p = {.tile_tokens = LEAST_TILE_TOKENS};
     double least_cost = DBL_MAX;
     for (; p.size < ptx_tile_sizes(b) && (!p.size || p.tile_tokens / 2 < count);
@@ -113,8 +134,11 @@ static product_shape best_shape(const batch *b, const stage *s, uint32_t tokens)
             for (p.tiles = has_experts(s) ? tiles : 1;
                  p.tiles <= least(tiles, has_experts(s) ? tiles : 16); p.tiles *= 2) {
                 p.blocks = experts * p.groups * splits_of(s) * ceil_div(tiles, p.tiles);
-                const double cost = cost_of(&p, ceil_div(s->width, splits_of(s) * KBLOCK_WEIGHTS),
-                                            tile_bytes, device->sm_count) *
+                p.halved = p.blocks % device->sm_count;
+                if (has_experts(s) || p.warps % (2 * warp_step) ||
+                    2 * p.tiles * p.halved > device->sm_count)
+                    p.halved = 0;
+                const double cost = cost_of(&p, &work, device->sm_count) *
                                     (wish->tile && wish->tile != p.tile_tokens ? 1e3 : 1) *
                                     (wish->tile_warps && wish->tile_warps != p.warps ? 1e3 : 1);
                 best = cost < least_cost ? p : best;
@@ -160,7 +184,7 @@ static ptx_status queue_part(batch *b, ptx_stream *stream, const stage *whole, u
                           : (product_matrix){.first_group = NONE};
     const ptx_named_kernel *kernel = &b->multipliers[p.size].kernels[which];
     ptx_launch launch =
-        ptx_on_grid(kernel, has_experts(s) ? p.groups : p.blocks / splits_of(s), splits_of(s));
+        ptx_on_grid(kernel, has_experts(s) ? p.groups : p.blocks + (2 * p.tiles - 1) * p.halved, 1);
     launch.grid[2] = most(s->experts.count, 1);
     launch.block[0] = (p.warps + loader_warps(p.tile_tokens, has_wgmma(b))) * WARP;
     launch.shared_bytes = p.shared_bytes;
@@ -175,6 +199,7 @@ static ptx_status queue_part(batch *b, ptx_stream *stream, const stage *whole, u
         PTX_ARG("mixes", s->experts.mixes), PTX_ARG("pitch", pitch),
         PTX_ARG("out_width", joined_at(whole, whole->matrix_count)),
         PTX_ARG("splits", splits_of(s)), PTX_ARG("tiles", p.tiles), PTX_ARG("slots", p.slots),
+        PTX_ARG("in_split", p.blocks / splits_of(s)), PTX_ARG("whole", p.blocks - p.halved),
         PTX_BYTES("matrices", matrices, sizeof matrices));
 }
 

@@ -158,6 +158,30 @@ TEST(a_product_that_is_split_along_k)
     check(shape, 0, 3);
 }
 
+/* Gate and up make 7 groups of rows for each of two tiles, and so a short last wave on 6 SMs and on
+ * 13, and none on 7. */
+TEST(the_bits_do_not_depend_on_how_the_last_wave_is_cut)
+{
+    random_model shape = tiny();
+    shape.ffn = 416;
+    const char *path = test_save_model(random_model_build(&shape));
+    ptx_model_options options = test_model_options();
+    options.tuning = "tile=16,tile_warps=8";
+    float *logits[3];
+    for (uint32_t i = 0; i < 3; i++) {
+        ptx_device *device = test_open_sim(90, i < 2 ? 7 - i : 13);
+        test_model t = test_open_model(path, device, &options, 30);
+        uint32_t *tokens = some_tokens(&t, 29);
+        logits[i] = feed(&t, tokens, 29, 29);
+        assert_memory_equal(logits[i], logits[0], sizeof(float) * 29 * t.vocab);
+        free(tokens);
+        test_close_model(&t);
+        ptx_device_close(device);
+    }
+    for (uint32_t i = 0; i < 3; i++)
+        free(logits[i]);
+}
+
 TEST(a_vocabulary_in_several_parts)
 {
     random_model shape = tiny();

@@ -1,0 +1,129 @@
+/* A warp of a batched product copies its own rows from the tapes to shared memory. Lanes i and i +
+ * 16 copy row i. */
+#include "multiplier.h"
+
+enum { WORKERS_BARRIER = 1 };
+
+static bool has_short_kblocks(const ptx_net *net, const weight_format *format)
+{
+    for (const net_matrix *m = net->matrices; m < net->matrices + net->matrix_count; m++)
+        if (format_of(m) == format && m->weights % KBLOCK_WEIGHTS)
+            return true;
+    return false;
+}
+
+/* The first that a lane copies of a tile, to which `from` points. */
+static ptx_val own_piece(const multiplier *u, const gatherer *g)
+{
+    return ptx_mad(ptx_div(u->lane, TILE_ROWS), g->place.rows, g->place.row);
+}
+
+static void copy_tile(const multiplier *u, const gatherer *g)
+{
+    ptx_fn *k = u->k;
+    const weight_format *format = g->matrix.format;
+    const uint32_t pitch = ptxd_pitch(format, KBLOCK_WEIGHTS), pieces = pitch / PIECE_BYTES,
+                   tail = pitch % PIECE_BYTES,
+                   room = gathered_bytes(format) / TILE_ROWS - pieces * PIECE_BYTES;
+    ptx_val second = ptx_div(u->lane, TILE_ROWS), to = ptx_offset(g->tiles, g->to);
+    ptx_val stride = ptx_mul(g->place.rows, PIECE_BYTES);
+    ptx_val last = has_short_kblocks(u->net, format)
+                       ? ptxd_last_piece(format, ptxl_weights_in(&g->matrix, ptx_get(g->kblock)))
+                       : NULL;
+    ptx_val own = ptx_offset(to, ptx_mul(u->lane, PIECE_BYTES));
+    for (uint32_t first = 0; first < pieces; first += 2) {
+        ptx_val from =
+            last ? ptx_offset(
+                       g->from,
+                       ptx_mul_wide(
+                           ptx_cvt(PTX_S32, ptx_sub(ptx_min(ptx_add(second, first), last), second)),
+                           ptx_cvt(PTX_S32, stride)))
+                 : row_at(ptx_get(g->from), stride, first);
+        if (first + 1 == pieces)
+            ptx_guard(k, ptx_eq(second, 0));
+        PTX_INST(k, "cp.async.cg.shared.global",
+                 ptx_addr(ptx_offset(own, first * TILE_ROWS * PIECE_BYTES)), ptx_addr(from),
+                 PIECE_BYTES);
+    }
+    if (!tail)
+        return;
+    ptx_val piece = ptx_mad(g->place.rows, last ? ptx_add(last, 1) : ptx_u32(k, pieces),
+                            ptx_add(ptx_div(ptx_mul(g->place.row, tail), PIECE_BYTES), second));
+    ptx_val from = ptx_offset(
+        g->from, ptx_mul_wide(ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), PIECE_BYTES));
+    own = ptx_offset(to, ptx_mad(ptx_rem(u->lane, TILE_ROWS), room,
+                                 ptx_mad(second, PIECE_BYTES, pieces * TILE_ROWS * PIECE_BYTES)));
+    ptx_guard(k, ptx_lt(second, room / PIECE_BYTES));
+    PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(own), ptx_addr(from), PIECE_BYTES);
+}
+
+ptx_val ptxp_next_tile(const multiplier *u, const weight_format *format, ptx_var offset)
+{
+    ptx_val next = ptx_add(offset, gathered_bytes(format));
+    return ptx_select(ptx_eq(next, gather_depth(format, u->tokens) * gathered_bytes(format)), 0,
+                      next);
+}
+
+/* After the last k-block comes the first again, for the next tile of tokens. */
+static void enter_group(const multiplier *u, const gatherer *g)
+{
+    ptx_fn *k = u->k;
+    ptx_val kblock = ptx_select(ptx_eq(g->kblock, u->end_kblock), u->first_kblock, g->kblock),
+            width = MATRIX(u, place.width);
+    ptx_set(k, g->kblock, kblock);
+    ptx_set(k, g->group_end, ptx_min(ptx_mad(ptx_div(kblock, width), width, width), u->end_kblock));
+    ptx_set(k, g->from,
+            row_at(ptxl_find_tile(&g->matrix, &g->place, kblock), own_piece(u, g), PIECE_BYTES));
+}
+
+void ptxp_gather(const multiplier *u, const gatherer *g)
+{
+    ptx_fn *k = u->k;
+    PTX_IF(k, ptx_ne(g->left, 0)) {
+        PTX_IF(k, ptx_eq(g->kblock, g->group_end)) {
+            enter_group(u, g);
+        }
+        copy_tile(u, g);
+        ptx_set(k, g->left, ptx_sub(g->left, 1));
+        ptx_set(k, g->to, ptxp_next_tile(u, g->matrix.format, g->to));
+        ptx_set(k, g->from, ptx_offset(g->from, g->step));
+        ptx_set(k, g->kblock, ptx_add(g->kblock, 1));
+    }
+    PTX_INST(k, "cp.async.commit_group");
+}
+
+static ptx_val tiles_of(const multiplier *u, const weight_format *format, ptx_val warp)
+{
+    return ptx_offset(after_ring(u),
+                      ptx_mad(warp, gather_depth(format, u->tokens) * gathered_bytes(format),
+                              2 * MOST_MULTIPLY_SLOTS * (uint32_t)sizeof(uint64_t)));
+}
+
+void ptxp_fetch_codebook(const multiplier *u, const weight_format *format, weight_tile *tile)
+{
+    ptx_val start = tiles_of(u, format, u->warps), threads = ptx_mul(u->busy_warps, WARP);
+    ptxd_share_codebook(format->codebook, start, 1, ptx_sreg(u->k, PTX_TID_X), threads);
+    ptx_barrier_sync(u->k, WORKERS_BARRIER, threads);
+    tile->codebook = ptxd_shared_codebook(start, 1, u->lane);
+}
+
+void ptxp_begin_gathering(const multiplier *u, const weight_format *format, gatherer *g)
+{
+    ptx_fn *k = u->k;
+    g->matrix = (placed){k, format, ptx_arg(k, "tapes"), NULL, u->matrix, u->expert};
+    g->place = ptxl_find_row(&g->matrix, real_row_of(u, ptx_rem(u->lane, TILE_ROWS)));
+    g->tiles = tiles_of(u, format, u->warp);
+    g->step = ptxl_tile_step(&g->matrix, &g->place);
+    g->from = ptx_var_from(k, g->place.round);
+    g->to = ptx_var_from(k, ptx_u32(k, 0));
+    g->kblock = ptx_var_from(k, u->first_kblock);
+    g->group_end = ptx_var_from(k, u->first_kblock);
+    g->left = ptx_var_from(
+        k,
+        ptx_mul(ptx_div(ptx_add(ptx_sub(u->end_token, u->first_token), u->tokens - 1), u->tokens),
+                ptx_sub(u->end_kblock, u->first_kblock)));
+    PTX_FOR(k, ahead, 1, gather_depth(format, u->tokens), 1) {
+        ptx_nounroll(k);
+        ptxp_gather(u, g);
+    }
+}

@@ -1,0 +1,82 @@
+/* The end of a batched product: a warp scales its sums, and stores them. */
+#include "multiplier.h"
+
+/* What the warp knows of a tile's tokens: lane i has the tokens i, i + 32 and so on. */
+typedef struct token_facts {
+    ptx_val scales[MOST_TILE_TOKENS / WARP];
+    ptx_val rows[MOST_TILE_TOKENS / WARP], shares[MOST_TILE_TOKENS / WARP]; /* with experts */
+} token_facts;
+
+/* A load among the stores would wait for its turn, so the warp loads all at once. */
+static token_facts load_facts(const multiplier *u, ptx_val first_token)
+{
+    ptx_fn *k = u->k;
+    token_facts facts = {0};
+    ptx_val token = ptx_add(first_token, u->lane);
+    for (uint32_t i = 0; i * WARP < u->tokens; i++) {
+        facts.scales[i] = ptx_load(ptx_offset(ptx_arg(k, "scales"), token), i * WARP);
+        if (!u->expert)
+            continue;
+        ptx_val seat =
+            ptx_load_vec_if(u->has_experts, ptx_offset(ptx_arg(k, "seats"), ptx_mul(token, 2)),
+                            2 * i * WARP, 2, 0, 0);
+        facts.rows[i] = ptx_select(u->has_experts, ptx_elem(seat, 0), ptx_add(token, i * WARP));
+        facts.shares[i] =
+            ptx_select(ptx_ne(ptx_arg(k, "mixes"), 0), ptx_bitcast(PTX_F32, ptx_elem(seat, 1)), 1);
+    }
+    return facts;
+}
+
+static ptx_val load_if_there(const multiplier *u, ptx_val is_there, ptx_val at, double otherwise)
+{
+    return ptx_load_if(is_there, ptx_arg(u->k, "vectors"), at, ptx_f32(u->k, otherwise));
+}
+
+/* What the sums of the lane's row on one side are multiplied by, and what is then added. */
+static void load_row_facts(const multiplier *u, unsigned side, ptx_val *inverse, ptx_val *bias)
+{
+    ptx_val biases = MATRIX(u, bias), has_bias = ptx_and(ptx_ne(biases, NONE), ptx_eq(u->split, 0)),
+            stored_scale = NULL;
+    if (u->expert) {
+        biases = ptx_mad(u->expert, MATRIX(u, bias_pitch), biases);
+        stored_scale = load_if_there(u, ptx_ne(MATRIX(u, scale), NONE),
+                                     ptx_add(MATRIX(u, scale), u->expert), 1);
+    }
+    *bias = load_if_there(u, has_bias, ptx_add(biases, real_row_of(u, row_on(u, side))), 0);
+    *inverse = scale_add(ptxd_row_inverse(exponent_on(u, side)), stored_scale, NULL);
+}
+
+void ptxp_store_sums(const multiplier *u, ptx_val first_token)
+{
+    ptx_fn *k = u->k;
+    const token_facts facts = load_facts(u, first_token);
+    ptx_val inverse[2], bias[2], row = ptx_add(u->first_row, row_on(u, 0));
+    for (unsigned side = 0; side < 2; side++)
+        load_row_facts(u, side, &inverse[side], &bias[side]);
+    ptx_val token = ptx_mad(ptx_rem(u->lane, 4), 2, first_token),
+            pitch = ptx_mul(ptx_arg(k, "out_width"), ptx_arg(k, "splits"));
+    ptx_val column = ptx_offset(ptx_arg(k, "out"), ptx_mad(u->split, ptx_arg(k, "out_width"),
+                                                           ptx_add(MATRIX(u, column), row))),
+            first = ptx_offset(column, ptx_mul_wide(token, pitch));
+    ptx_val end = ptx_select(ptx_lt(row, MATRIX(u, place.rows)), u->end_token, 0);
+    for (uint32_t eight = 0; eight < u->tokens; eight += 8) {
+        for (uint32_t i = 0; i < 2; i++) {
+            ptx_val lane = ptx_mad(ptx_rem(u->lane, 4), 2, eight % WARP + i), both[2];
+            ptx_val scale = ptx_shfl(facts.scales[eight / WARP], lane),
+                    share = u->expert ? ptx_shfl(facts.shares[eight / WARP], lane) : NULL;
+            ptx_val to =
+                u->expert
+                    ? ptx_offset(column,
+                                 ptx_mul_wide(ptx_shfl(facts.rows[eight / WARP], lane), pitch))
+                    : ptx_offset(first, ptx_mul(pitch, eight + i));
+            for (unsigned side = 0; side < 2; side++)
+                both[side] = scale_add(
+                    ptx_fma(ptx_mul(ptx_elem(u->sums, eight / 2 + 2 * side + i), inverse[side]),
+                            scale, bias[side]),
+                    share, NULL);
+            ptx_val stored = ptx_vec_of(both, 2);
+            ptx_guard(k, ptx_lt(ptx_add(token, eight + i), end));
+            ptx_store(k, to, 0, stored);
+        }
+    }
+}
