@@ -129,7 +129,8 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
 
 /* The prefetcher goes at 85% of the memory's peak, since polls are slow when it is saturated. What
  * it fetches is evicted unread unless it takes well under half of L2. It lengthens the producer's
- * loop, which on memory as fast as an H200's would hold back a large model. */
+ * loop, which on memory as fast as an H200's would hold back a large model. In the portable form it
+ * has not been timed, and must be asked for. */
 static void plan_prefetcher(decode_plan *plan)
 {
     enum { LOOP_CLOCKS = 750 };
@@ -142,7 +143,7 @@ static void plan_prefetcher(decode_plan *plan)
     plan->is_memory_bound =
         !plan->net->experts &&
         plan->layout.layers_bytes / most(plan->net->layers, 1) >= 2 * spec->shared_bytes;
-    if (!plan->is_memory_bound || period >= LOOP_CLOCKS)
+    if (spec->bulk_copies && (!plan->is_memory_bound || period >= LOOP_CLOCKS))
         t->lead = or_else(t->lead, spec->l2_bytes / 4 / blocks);
     plan->prefetch_period = t->lead >= t->chunk ? most(period, 1) : 0;
 }
