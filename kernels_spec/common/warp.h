@@ -23,6 +23,14 @@ static inline ptx_val across_lanes(ptx_operation op, ptx_val v, unsigned lanes)
     return ptx_warp_reduce(op, v, lanes);
 }
 
+/* Over the eight lanes of a warp that have the same place in their quads. */
+static inline ptx_val across_quads(ptx_operation op, ptx_val v)
+{
+    for (unsigned bit = 4; bit < 32; bit *= 2)
+        v = ptx_op2(op, 0, v, ptx_shfl_xor(v, bit));
+    return v;
+}
+
 static inline void if_elected(ptx_fn *k)
 {
     ptx_if_elected(k);

@@ -3,7 +3,7 @@
  * several copies, so that the readers do not all poll the same lines. */
 #include "emitter.h"
 
-enum { TAG_BITS = 3, HALF_SLICE = SLICE_WEIGHTS / 2 };
+enum { HALF_SLICE = SLICE_WEIGHTS / 2 };
 
 static uint32_t bytes_of_copy(const port *p)
 {
@@ -56,7 +56,7 @@ ptx_val ptxd_element(const emitter *e, const port *p, ptx_val index)
     return ptx_offset(own_copy(e, p), place_of(p, index));
 }
 
-static ptx_val tagged(const port *p, ptx_val value)
+ptx_val ptxd_tagged(const port *p, ptx_val value)
 {
     return ptx_or(ptx_and(ptx_bitcast(PTX_U32, value), ~TAG_BITS), ptx_and(p->tag, TAG_BITS));
 }
@@ -68,7 +68,7 @@ void ptxd_publish(const emitter *e, const port *p, ptx_val index, ptx_val value)
         ptx_store(e->k, p->given, index, ptx_cvt(PTX_F16, value));
         return;
     }
-    ptx_val word = tagged(p, value), to = ptx_offset(p->start, place_of(p, index));
+    ptx_val word = ptxd_tagged(p, value), to = ptx_offset(p->start, place_of(p, index));
     for (uint32_t copy = 0; copy < plain_copies(e->plan); copy++)
         ptx_reduce(e->k, PTX_EXCH, ptx_offset_bytes(to, copy * bytes_of_copy(p)), word, 0);
 }
@@ -77,7 +77,7 @@ void ptxd_post_four(const emitter *e, const port *p, ptx_val index, const ptx_va
 {
     ptx_val words[4];
     for (unsigned i = 0; i < 4; i++)
-        words[i] = tagged(p, values[i]);
+        words[i] = ptxd_tagged(p, values[i]);
     ptx_store_with(e->k, p->start, place_of(p, index), ptx_vec_of(words, 4), PTX_RELAXED);
 }
 

@@ -159,6 +159,8 @@ typedef struct port {
 port ptxd_port(const emitter *e, const view *of);
 /* A pointer to an element in this block's copy. */
 ptx_val ptxd_element(const emitter *e, const port *p, ptx_val index);
+/* The word for an f32, with the port's tag in its TAG_BITS. */
+ptx_val ptxd_tagged(const port *p, ptx_val value);
 void ptxd_publish(const emitter *e, const port *p, ptx_val index, ptx_val value);
 /* Four neighbours in one store, to a channel of one copy whose readers come much later. */
 void ptxd_post_four(const emitter *e, const port *p, ptx_val index, const ptx_val *values);

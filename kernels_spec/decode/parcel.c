@@ -1,7 +1,7 @@
 /* The kernels that fill and empty the parcels of parcel.h. */
 #include "emitter.h"
 
-enum { VECTOR_WORDS = 4, VECTOR_BYTES = 16, TAG_BITS = 3 };
+enum { VECTOR_WORDS = 4, VECTOR_BYTES = 16 };
 
 #define STEP(step, type, field)                                                                    \
     ptx_load(ptx_cast(type, ptx_offset_bytes(step, offsetof(parcel_step, field))), 0)

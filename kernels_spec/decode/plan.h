@@ -63,6 +63,8 @@ typedef struct decode_state {
     uint32_t row_launches[MOST_ROWS]; /* those in which the row was in use */
 } decode_state;
 
+enum { TAG_BITS = 3 /* those of a channel's word that hold its tag */ };
+
 /* What each block knows of a pass's row. One that fails goes through the pass all the same, as
  * token 0 at the start of its sequence, and leaves nothing behind. */
 typedef struct row_verdict {

@@ -67,13 +67,6 @@ static void hand_on(const emitter *e, const task *t, const task_result *r)
     }
 }
 
-static ptx_val across_splits(ptx_operation op, ptx_val v)
-{
-    for (unsigned bit = 4; bit < WARP; bit *= 2)
-        v = ptx_op2(op, 0, v, ptx_shfl_xor(v, bit));
-    return v;
-}
-
 /* Lane (g, t) has the splits g, g + 8 and so on, and four of a warp's 16 dimensions. */
 static void combine(const emitter *e, ptx_val head, ptx_val first_dim)
 {
@@ -95,10 +88,10 @@ static void combine(const emitter *e, ptx_val head, ptx_val first_dim)
                     ptx_fma(sums[i], fade, scale_add(weight, i < 4 ? r.means[i] : NULL, NULL)));
         ptx_set(k, top, next);
     }
-    ptx_val fade = ptx_fast_ex2(ptx_sub(top, across_splits(PTX_MAX, ptx_get(top))));
-    ptx_val part = ptx_mul(fade, ptx_fast_rcp(across_splits(PTX_ADD, ptx_mul(sums[4], fade))));
+    ptx_val fade = ptx_fast_ex2(ptx_sub(top, across_quads(PTX_MAX, ptx_get(top))));
+    ptx_val part = ptx_mul(fade, ptx_fast_rcp(across_quads(PTX_ADD, ptx_mul(sums[4], fade))));
     for (unsigned i = 0; i < 4; i++)
-        means[i] = across_splits(PTX_ADD, ptx_mul(sums[i], part));
+        means[i] = across_quads(PTX_ADD, ptx_mul(sums[i], part));
     PTX_IF(k, ptx_lt(e->lane, 4)) {
         publish(e, head, dim, means);
     }

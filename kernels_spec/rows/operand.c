@@ -8,7 +8,7 @@
  */
 #include "pass.h"
 
-enum { ROW_BYTES = 64, SLICE_BYTES = ROW_GROUP * ROW_BYTES, TAG_BITS = 3, FREE_BIT = 14 };
+enum { ROW_BYTES = 64, SLICE_BYTES = ROW_GROUP * ROW_BYTES, FREE_BIT = 14 };
 
 static ptx_val record_of(const port *p, ptx_val kblock, ptx_val copy)
 {
@@ -80,8 +80,7 @@ void ptxr_publish_kblock(const emitter *e, const port *to, ptx_val kblock, const
     up = ptx_mul(up, 0x1p-15);
     down = ptx_select(ptx_lt(largest, 0x7f000000), ptx_mul(down, 0x1p15),
                       ptx_bitcast(PTX_F32, ptx_u32(e->k, 0x7fc00000)));
-    ptx_val word = ptx_or(ptx_and(ptx_bitcast(PTX_U32, scale_add(down, scale, NULL)), ~TAG_BITS),
-                          ptx_and(to->tag, TAG_BITS));
+    ptx_val word = ptxd_tagged(to, scale_add(down, scale, NULL));
     for (unsigned i = 0; i < 8; i++)
         scaled[i] = ptx_mul(values[i], up);
     for (size_t half = 0; half < 2; half++)

@@ -132,9 +132,7 @@ static void take_row(finisher *f, uint32_t i)
 static void report_best(const finisher *f, uint32_t i)
 {
     const emitter *e = f->e;
-    ptx_val best = ptx_get(f->best[i]);
-    for (unsigned bit = 4; bit < WARP; bit *= 2)
-        best = ptx_max(best, ptx_shfl_xor(best, bit));
+    ptx_val best = across_quads(PTX_MAX, ptx_get(f->best[i]));
     ptx_val to = ptx_offset(STATE(e, PTX_U64, row_best), row_of(e, i));
     ptx_guard(e->k, ptx_and(ptx_lt(e->lane, 4), f->is_in_use[i]));
     ptx_reduce(e->k, PTX_MAX, to, best, 0);

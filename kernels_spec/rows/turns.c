@@ -16,8 +16,7 @@ static void take_norms(const finisher *f, ptx_val is_time)
                                             row_of(e, i), ptx_f32(e->k, 0)),
                                 NULL, sum);
             }
-            for (unsigned bit = 4; bit < WARP; bit *= 2)
-                sum = ptx_add(sum, ptx_shfl_xor(sum, bit));
+            sum = across_quads(PTX_ADD, sum);
             ptx_set(e->k, f->norms[i],
                     ptx_rsqrt(ptx_fma(sum, 1.0 / f->p->weights,
                                       ptxd_real_by_layer(e, &e->stage->norm.eps))));
