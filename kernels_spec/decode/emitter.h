@@ -30,6 +30,7 @@ typedef struct emitter {
     uint32_t rows;
     ptx_val row;
     ptx_var turn; /* of the workers and the finishers at their exchange */
+    const struct segment_calls *segment_calls;
 
     const struct product_calls *calls; /* may be NULL */
     ptx_val vectors;
@@ -108,6 +109,7 @@ ptx_val ptxd_real_by_layer(const emitter *e, const uint32_t *field);
 ptx_val ptxd_vector(const emitter *e, const uint32_t *field);
 /* Of the matrix that `field` numbers; and whether any layer has it in a format. */
 ptx_val ptxd_format_by_layer(const emitter *e, const uint32_t *field);
+ptx_val ptxd_pitch_by_layer(const emitter *e, const uint32_t *field); /* of a whole k-block */
 bool ptxd_is_ever_in(const emitter *e, const uint32_t *field, const weight_format *format);
 /* Where the exponents of that matrix's rows start. */
 ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field);
@@ -246,12 +248,21 @@ typedef struct tile_place {
     ptx_val weights; /* NULL for a whole k-block */
 } tile_place;
 
+/* The field that numbers a segment's first matrix. */
+static inline const uint32_t *matrix_of(const product_plan *p, unsigned segment_index)
+{
+    return &p->stage->matrices[p->segments[segment_index].first].index;
+}
+
 ptx_val ptxd_rounds(const emitter *e, const product_plan *p);
 /* The one group that it has; NULL unless the product is split along K. */
 ptx_val ptxd_split_of_block(const emitter *e, const product_plan *p);
 share ptxd_share(const emitter *e, const product_plan *p, ptx_val round);
 stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_index,
                      const weight_format *format, ptx_val group);
+/* One of whole k-blocks, whose `strips` and `most_rows` are left out. */
+stretch ptxd_whole_stretch(const weight_format *format, ptx_val rows, ptx_val width);
+ptx_val ptxd_group_width(const product_plan *p, ptx_val group); /* in k-blocks */
 tile_place ptxd_tile_place(const emitter *e, const stretch *s, ptx_val strip, ptx_val kblock);
 
 /* Calls `each` with the segment's stretch, in a branch for each format that it has in some layer,

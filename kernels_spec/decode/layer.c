@@ -21,6 +21,11 @@ static uint32_t format_id(const decode_plan *plan, uint32_t matrix)
     return format_of(&plan->net->matrices[matrix])->id;
 }
 
+static uint32_t whole_pitch(const decode_plan *plan, uint32_t matrix)
+{
+    return ptxd_pitch(format_of(&plan->net->matrices[matrix]), KBLOCK_WEIGHTS);
+}
+
 static uint32_t first_exponent(const decode_plan *plan, uint32_t matrix)
 {
     return plan->layout.placements[matrix].first_exponent;
@@ -94,6 +99,11 @@ ptx_val ptxd_vector(const emitter *e, const uint32_t *field)
 ptx_val ptxd_format_by_layer(const emitter *e, const uint32_t *field)
 {
     return look_up(e, field, 0, format_id);
+}
+
+ptx_val ptxd_pitch_by_layer(const emitter *e, const uint32_t *field)
+{
+    return look_up(e, field, 0, whole_pitch);
 }
 
 ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field)

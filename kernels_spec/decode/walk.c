@@ -42,6 +42,26 @@ static ptx_val strip_bytes(const stretch *s, ptx_val rows)
                    tile_bytes_val(rows, ptxd_pitch_val(s->format, s->last_weights)));
 }
 
+static void find_bytes(stretch *s)
+{
+    s->strip_bytes = strip_bytes(s, ptx_u32(ptx_fn_of(s->rows), TILE_ROWS));
+    s->bytes = ptx_mad(ptx_div(s->rows, TILE_ROWS), s->strip_bytes,
+                       strip_bytes(s, ptx_rem(s->rows, TILE_ROWS)));
+}
+
+ptx_val ptxd_group_width(const product_plan *p, ptx_val group)
+{
+    return p->kblocks % p->width ? ptx_min(ptx_sub(p->kblocks, ptx_mul(group, p->width)), p->width)
+                                 : ptx_u32(ptx_fn_of(group), p->width);
+}
+
+stretch ptxd_whole_stretch(const weight_format *format, ptx_val rows, ptx_val width)
+{
+    stretch s = {format, .rows = rows, .width = width};
+    find_bytes(&s);
+    return s;
+}
+
 stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_index,
                      const weight_format *format, ptx_val group)
 {
@@ -54,14 +74,11 @@ stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_
     s.is_one_size = p->rounds && (which->rows < TILE_ROWS || which->rows % TILE_ROWS == 0);
     s.strips = ptx_div(ptx_add(s.rows, TILE_ROWS - 1), TILE_ROWS);
     ptx_val first = ptx_mul(group, p->width);
-    s.width = p->kblocks % p->width ? ptx_min(ptx_sub(p->kblocks, first), p->width)
-                                    : ptx_u32(k, p->width);
+    s.width = ptxd_group_width(p, group);
     s.last_weights = ptx_min(
         ptx_sub(p->weights + KBLOCK_WEIGHTS, ptx_mul(ptx_add(first, s.width), KBLOCK_WEIGHTS)),
         KBLOCK_WEIGHTS);
-    s.strip_bytes = strip_bytes(&s, ptx_u32(k, TILE_ROWS));
-    s.bytes = ptx_mad(ptx_div(s.rows, TILE_ROWS), s.strip_bytes,
-                      strip_bytes(&s, ptx_rem(s.rows, TILE_ROWS)));
+    find_bytes(&s);
     return s;
 }
 
@@ -94,11 +111,6 @@ weight_tile ptxd_ring_tile(const emitter *e, const stretch *s, const tile_place 
     if (place->weights)
         tile.last_piece = ptxd_last_piece(s->format, place->weights);
     return tile;
-}
-
-static const uint32_t *matrix_of(const product_plan *p, unsigned segment_index)
-{
-    return &p->stage->matrices[p->segments[segment_index].first].index;
 }
 
 void ptxd_segment_formats(const emitter *e, const product_plan *p, ptx_val formats[MOST_MATRICES])

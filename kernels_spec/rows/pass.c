@@ -1,5 +1,5 @@
 /* The kernel of a pass: what its three kinds of warps do, and its end. */
-#include "pass.h"
+#include "worker.h"
 
 #include <stdio.h>
 
@@ -108,6 +108,8 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
                    "u8 *tapes, f32 *vectors, u8 *exponents, u8 *scratch, u32 count,"
                    "u32 wants_output, align(8) b8 rows[%zu]",
                    rows * sizeof(pass_row));
+    segment_calls calls = ptxr_choose_calls(plan);
+    calls.function = calls.formats ? ptxr_segments_function(m, plan, rows, &calls) : NULL;
     ptx_fn *k = ptx_kernel(m, rows == MOST_ROWS ? "decode_rows" : "decode_few_rows", signature);
     ptx_describe(k, "Up to %u tokens, of any sequences, through a %s model of %u layers.", rows,
                  plan->net->shape.architecture, plan->net->shape.layers);
@@ -115,6 +117,7 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
     ptxd_begin_kernel(&e, k, plan, ptx_arg(k, "scratch"), true);
     e.vectors = ptx_arg(k, "vectors");
     e.rows = rows;
+    e.segment_calls = &calls;
     ptxd_open_prefetcher(&e);
     ptxr_open_exchange(&e);
     ptx_barrier(k);

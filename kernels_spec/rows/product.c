@@ -1,67 +1,32 @@
-/* A product's workers. Each keeps one k-block of all rows in registers, turns the tiles of that
- * k-block into f16 as the ring brings them, and hands each tile's sums to the finishers. */
-#include "pass.h"
+/* A product's workers: which k-block each has, of which expert, and when it loads its operand. */
+#include "worker.h"
 
-typedef struct worker {
-    const emitter *e;
-    const product_plan *p;
-    ptx_val kblock, team; /* within a group */
-    ptx_val is_busy;      /* it may be in no team, and the last group may have no k-block for it */
-    operand_loads loads;
-    operand x;
-    /* In a mix, of the expert in hand: for each of the lane's rows, and for all or NULL. */
-    ptx_val is_chosen[LANE_ROWS], shares[LANE_ROWS], scale;
-} worker;
-
-/* The finishers then add all experts up alike: one that a row has not chosen adds a zero. */
-static void weigh_sums(const worker *w, const ptx_var *sums)
+static bool is_caller(const emitter *e)
 {
-    for (uint32_t i = 0; i < 4 * w->e->rows / ROW_GROUP; i++) {
-        const uint32_t row = i / 4 * 2 + i % 2;
-        ptx_var sum = ptx_var_elem(sums[i / 4], i % 4);
-        ptx_set(w->e->k, sum,
-                ptx_select(w->is_chosen[row],
-                           ptx_mul(sum, scale_add(w->shares[row], w->scale, NULL)), 0));
-    }
+    return e->segment_calls->is_caller[e->stage->body];
 }
 
-/* A worker with no tile in a turn gives zeros, and gives up the ring as far as the others do. */
-static void take_turns(const void *user, unsigned segment_index, const stretch *s)
+static void take_segment(const void *user, unsigned segment_index, const stretch *s)
 {
     const worker *w = user;
-    const emitter *e = w->e;
     const product_plan *p = w->p;
     const uint32_t strips = ceil_div(p->segments[segment_index].rows, TILE_ROWS),
-                   turns = ceil_div(strips, p->teams);
-    ptx_fn *k = e->k;
-    ptx_val turn;
+                   turns = turns_of(p, segment_index);
+    ptx_fn *k = w->e->k;
     ptx_comment(k, "Matrix %u in %s.", p->segments[segment_index].first, s->format->name);
-    ptxd_repeat(k, turns, ptx_u32(k, turns), &turn);
-    ptx_val first = ptx_mul(turn, p->teams), strip = ptx_add(first, w->team);
-    ptx_var sums[MOST_ROWS / ROW_GROUP] = {0};
-    for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
-        sums[group] = ptx_var_vec(k, PTX_F32, 4);
-    PTX_IF(k, strips % p->teams ? ptx_and(w->is_busy, ptx_lt(strip, strips)) : w->is_busy) {
-        const tile_place place = ptxd_tile_place(e, s, strip, w->kblock);
-        const weight_tile tile = ptxd_ring_tile(e, s, &place);
-        ptxd_reach(e, place.start, place.end);
-        ptxr_multiply_tile(e, s->format, &tile,
-                           table_entry(e, ptx_add(strip, strips_before(p, segment_index))), &w->x,
-                           sums);
-        if (e->stage->experts.mixes)
-            weigh_sums(w, sums);
-    }
-    PTX_ELSE(k) {
-        ptx_val end = ptx_mul(ptx_add(first, p->teams), s->strip_bytes);
-        ptxd_pass(e, ptx_add(e->cursor, ptx_min(end, s->bytes)));
-        for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
-            ptx_set(k, sums[group], 0);
-    }
-    ptxr_begin_turn(e, WORKERS);
-    for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
-        ptx_store(k, ptxr_sums_of(e, e->warp, group), 0, sums[group]);
-    ptxr_end_turn(e, WORKERS, NULL);
-    ptxd_end_repeat(k, turns);
+    const strip_walk walk = {ptx_u32(k, strips),   ptx_u32(k, p->teams),
+                             ptx_u32(k, turns),    ptx_u32(k, strips_before(p, segment_index)),
+                             .known_turns = turns, .may_idle = strips % p->teams != 0};
+    ptxr_take_turns(w, s, &walk);
+}
+
+static void take_segments(const worker *w, const share *s, const ptx_val *formats, ptx_val group)
+{
+    if (is_caller(w->e))
+        ptxr_call_segments(w, formats, group);
+    else
+        for (unsigned i = 0; i < w->p->segment_count; i++)
+            ptxd_walk_segment(w->e, w->p, s, i, formats[i], group, take_segment, w);
 }
 
 static ptx_val kblock_in(const worker *w, ptx_val group)
@@ -116,8 +81,7 @@ static void multiply_share(const emitter *e, const product_plan *p, ptx_val roun
                              : ptx_bool(k, 1);
     aim_loads(&w, NULL, group, ptx_and(is_first, is_in_team));
     take_operand(&w, group, is_in_team, is_first, ptx_eq(w.team, 0));
-    for (unsigned i = 0; i < p->segment_count; i++)
-        ptxd_walk_segment(e, p, &s, i, formats[i], group, take_turns, &w);
+    take_segments(&w, &s, formats, group);
     ptxd_end_repeat(k, groups_in_block(p));
     if (split) /* the last split may be shorter than its room */
         ptx_set(k, e->cursor, ptx_add(start, ptxd_expert_tape(e).round_bytes));
@@ -147,13 +111,15 @@ static ptx_val owner_of_operand(const emitter *e, ptx_val index, ptx_val count)
 }
 
 /* Each team takes an expert. A worker that has none goes along with the first team. An operand that
- * all experts have, in one group, is loaded once; any other a turn ahead, if registers allow. */
+ * all experts have, in one group, is loaded once; any other a turn ahead, if registers allow.
+ * Neither is held through a call. */
 static void multiply_experts(const emitter *e, const product_plan *p, ptx_val round)
 {
     ptx_fn *k = e->k;
     const uint32_t teams = ptxd_expert_teams(e->plan, e->stage);
-    const bool is_kept = p->groups == 1 && e->stage->inputs[0].choices == 1,
-               loads_ahead = !is_kept && e->rows == ROW_GROUP && has_spare_registers(e);
+    const bool is_kept = !is_caller(e) && p->groups == 1 && e->stage->inputs[0].choices == 1,
+               loads_ahead =
+                   !is_caller(e) && !is_kept && e->rows == ROW_GROUP && has_spare_registers(e);
     const share s = ptxd_share(e, p, round);
     worker w = {e, p, ptx_rem(e->warp, p->width), .team = ptx_u32(k, 0),
                 .loads = ptxr_new_loads(e, loads_ahead)};
@@ -186,8 +152,7 @@ static void multiply_experts(const emitter *e, const product_plan *p, ptx_val ro
             aim_loads(&w,
                       owner_of_operand(e, ptx_select(is_last, ptx_add(index, teams), index), count),
                       ptx_select(is_last, 0, ptx_add(group, 1)), NULL);
-        for (unsigned i = 0; i < p->segment_count; i++)
-            ptxd_walk_segment(e, p, &s, i, formats[i], group, take_turns, &w);
+        take_segments(&w, &s, formats, group);
         ptxd_end_repeat(k, p->groups);
     }
     ptx_set(k, e->cursor, ptx_mad(count, in_ring, start));

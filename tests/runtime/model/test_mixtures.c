@@ -1,5 +1,6 @@
 /* Models with experts, delta nets, sinks or wide heads: what their logits must not depend on. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,6 +52,46 @@ TEST(no_token_depends_on_its_company)
         test_model t = test_open_model(test_shape(shapes[i]), NULL, test_rows(16), 0);
         assert_alike_in_company(&t, PTX_PATH_DECODE);
         assert_alike_in_company(&t, PTX_PATH_BATCH);
+        test_close_model(&t);
+    }
+}
+
+static size_t count_of(const char *text, const char *part)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
+/* The first has two groups of K in `down`, and the second mixes experts in the function. */
+TEST(a_pass_has_one_function_for_the_products_of_many_formats)
+{
+    enum { COUNT = 9 };
+    static const char *const shapes[] = {
+        "tiny --set layers=7 --set ffn=2816",
+        "tiny-qwen3moe --set layers=10 --set expert_ffn=256 --set experts=4 --set experts_used=2"};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        char shape[256];
+        (void)snprintf(shape, sizeof shape, "%s --mix motley" TEST_SMALL " --set hidden=256",
+                       shapes[i]);
+        const ptx_model_options options = {sizeof options, .rows = 16,
+                                           .tuning = "warps=8,splits=1"};
+        test_model t = test_open_model(test_shape(shape), NULL, &options, 0);
+        const char *text = ptx_model_get_info(t.model)->text;
+        assert_in_range(count_of(text, "// In "), 13, 14);
+        assert_in_range(count_of(text, "// Matrix "), 1, 20);
+        uint32_t *tokens = test_tokens(&t, 0, COUNT);
+        float *at_once = test_feed(&t, tokens, COUNT, COUNT, PTX_PATH_DECODE);
+        assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0));
+        float *in_two = test_feed(&t, tokens, COUNT, 5, PTX_PATH_DECODE);
+        assert_memory_equal(at_once, in_two, sizeof(float) * COUNT * t.vocab);
+        assert_true(reference_hold(&(reference_check){t.file, NULL, tokens, COUNT, at_once,
+                                                      .bound = REFERENCE_TOLERANCE}) <=
+                    REFERENCE_TOLERANCE);
+        free(at_once);
+        free(in_two);
+        free(tokens);
         test_close_model(&t);
     }
 }

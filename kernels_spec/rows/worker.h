@@ -1,0 +1,51 @@
+/* A worker of a product, with one k-block of all rows in its registers. */
+#ifndef PTXGEN_KERNELS_SPEC_ROWS_WORKER_H
+#define PTXGEN_KERNELS_SPEC_ROWS_WORKER_H
+
+#include "pass.h"
+
+typedef struct worker {
+    const emitter *e;
+    const product_plan *p; /* NULL in the device function, which serves many */
+    ptx_val kblock, team;  /* within a group */
+    ptx_val is_busy;       /* it may be in no team, and the last group may have no k-block for it */
+    operand_loads loads;
+    operand x;
+    /* In a mix, of the expert in hand, for each of the lane's rows; else NULL. */
+    ptx_val is_chosen[LANE_ROWS], shares[LANE_ROWS];
+    ptx_val scale; /* for all rows; may be NULL */
+} worker;
+
+/* ---- One segment (strips.c) ---- */
+
+typedef struct strip_walk {
+    ptx_val strips, teams, turns;
+    ptx_val strips_before; /* in the table */
+    uint32_t known_turns;  /* or 0 */
+    bool may_idle;         /* a team has no strip in the last turn */
+} strip_walk;
+
+static inline uint32_t turns_of(const product_plan *p, unsigned segment_index)
+{
+    return ceil_div(ceil_div(p->segments[segment_index].rows, TILE_ROWS), p->teams);
+}
+
+void ptxr_take_turns(const worker *w, const stretch *s, const strip_walk *walk);
+
+/* ---- Segments of many formats (inlining.c, calls.c) ---- */
+
+typedef struct segment_calls {
+    bool is_caller[MOST_BODIES];
+    uint32_t formats; /* of the callers: a bit for each, as ptxd_format_at counts them */
+    bool mixes;       /* one of them mixes experts */
+    ptx_fn *function;
+} segment_calls;
+
+/* It leaves `function` to the next, which comes before the kernel and needs a format. */
+segment_calls ptxr_choose_calls(const decode_plan *plan);
+ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t rows,
+                               const segment_calls *calls);
+/* For all of a group's segments. It moves the cursor past them. */
+void ptxr_call_segments(const worker *w, const ptx_val *formats, ptx_val group);
+
+#endif
