@@ -51,6 +51,7 @@ def write(
     mix: str,
     seed: int,
     keys: dict[str, Value] | None = None,
+    hollow: bool = False,
 ) -> None:
     meta, table, rng = (
         metadata(s) | (keys or {}),
@@ -67,10 +68,11 @@ def write(
                 + struct.pack(f"<I{len(dims)}QIQ", len(dims), *dims, TYPES[kind][0], offset)
             )
             offset += -(-size_of(dims, kind) // ALIGN) * ALIGN
-        for tensor in table:
+        end = out.tell() + -out.tell() % ALIGN + offset
+        for tensor in [] if hollow else table:
             out.write(bytes(-out.tell() % ALIGN))
             out.writelines(piece.data for piece in random_pieces(rng, tensor))
-        out.write(bytes(-out.tell() % ALIGN))
+        out.truncate(end)
     print(f"{path}: {bytes_per_token(s, table)} weight bytes read per token")
 
 
@@ -97,6 +99,7 @@ def main() -> None:
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--text", action="store_true", help="add a tokenizer and a chat template")
+    parser.add_argument("--hollow", action="store_true", help="a sparse file of zeros, for ptxdump")
     parser.add_argument("--dry", action="store_true", help="print the sizes and write nothing")
     args = parser.parse_intermixed_args()
     shape = SHAPES[args.shape]
@@ -109,7 +112,8 @@ def main() -> None:
     if args.dry:
         print(f"{args.shape}: {describe(shape, args.mix)}")
     elif args.path:
-        write(args.path, shape, args.mix, args.seed, vocabulary(shape.vocab) if args.text else {})
+        keys = vocabulary(shape.vocab) if args.text else {}
+        write(args.path, shape, args.mix, args.seed, keys, args.hollow)
     else:
         parser.error("give a path, or --dry")
 

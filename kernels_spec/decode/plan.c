@@ -16,7 +16,7 @@ bool ptxd_read_tuning(const char *text, decode_tuning *t, char fault[ERROR_BYTES
         uint32_t *value, least, most, multiple;
     } keys[] = {
         {"warps=", &t->warps, 1, 28, 1},
-        {"chunk=", &t->chunk, 512, 32768, 512},
+        {"chunk=", &t->chunk, CHUNK_UNIT, 32768, CHUNK_UNIT},
         {"depth=", &t->depth, 1, 16, 1},
         {"copies=", &t->copies, 1, 8, 1},
         {"solo=", &t->solo, 1, 1 << 28, 1},
@@ -185,112 +185,7 @@ uint32_t ptxd_expert_teams(const decode_plan *plan, const stage *s)
     return most(teams, 1);
 }
 
-/* ---- Shared memory ---- */
-
-static uint32_t take(uint32_t *end, uint32_t bytes)
-{
-    const uint32_t start = *end;
-    *end += round_up(bytes, 128);
-    return start;
-}
-
-/* The most that any stage needs. */
-typedef struct needs {
-    uint32_t sums, squares, row_squares; /* floats */
-    uint32_t queries, tile;              /* bytes */
-    uint32_t strips, summed_strips;      /* of a share; and those kept between groups and experts */
-} needs;
-
-static needs needs_of(const decode_plan *plan)
-{
-    const stage_list *list = &plan->list;
-    needs n = {.squares = WARP};
-    for (const stage *s = list->stages; s < list->stages + list->count; s++) {
-        const product_plan *p = &plan->layout.products[s->body];
-        if (s->kind == STAGE_ATTENTION) {
-            const attention_plan a = ptxd_plan_attention(plan, &s->attention);
-            n.sums = most(n.sums, a.merged_heads * plan->spec.tuning.warps * a.value_dim);
-            n.queries = most(n.queries, a.set_heads * a.query_pitch);
-        }
-        if (s->kind == STAGE_DELTA)
-            n.sums = most(n.sums, DELTA_BATCH * prepared_floats(&plan->net->delta));
-        if (s->kind == STAGE_ELEMENTWISE)
-            n.squares = most(n.squares, (s->term_count + 1) * WARP);
-        if (s->kind != STAGE_PRODUCT || (gives_logits(s) && !plan->layout.blocks))
-            continue;
-        n.sums = most(n.sums, plan->spec.has_rows
-                                  ? 2 * plan->spec.tuning.warps * TILE_ROWS * MOST_ROWS
-                                  : p->share_rows * p->width * most(s->experts.choices, 1));
-        n.strips = most(n.strips, p->strips);
-        if (s->inputs[0].has_squares)
-            n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
-        n.summed_strips = most(n.summed_strips, kept_sets(p) * p->strips);
-        for (unsigned i = 0; i < s->matrix_count; i++)
-            n.tile = most(n.tile,
-                          tile_bytes(TILE_ROWS, ptxd_pitch(format_in(list, s, i), KBLOCK_WEIGHTS)));
-    }
-    return n;
-}
-
-static void plan_choice(decode_plan *plan, uint32_t *end)
-{
-    const uint32_t rows = plan->spec.has_rows ? MOST_ROWS : 1, experts = plan->net->experts,
-                   choices = rows * plan->net->choices;
-    shared_layout *s = &plan->shared;
-    if (!experts)
-        return;
-    s->routed = take(end, sizeof(uint64_t));
-    s->chosen = take(end, (1 + least(choices, experts)) * sizeof(uint32_t));
-    s->shares = take(end, choices * sizeof(float));
-    s->ranks = take(end, plan->spec.has_rows ? experts * MOST_ROWS : 0);
-    s->picks = take(end, plan->spec.has_rows ? choices * sizeof(uint32_t) : 0);
-}
-
-static void plan_shared(decode_plan *plan, ptx_net *net)
-{
-    const decode_spec *spec = &plan->spec;
-    const uint32_t warps = spec->tuning.warps, chunk = spec->tuning.chunk;
-    const needs n = needs_of(plan);
-    shared_layout *s = &plan->shared;
-    uint32_t end = 0;
-    s->full = take(&end, MAX_SLOTS * sizeof(uint64_t));
-    s->empty = take(&end, MAX_SLOTS * sizeof(uint64_t));
-    s->scans = take(&end, plan->prefetch_period ? sizeof(uint32_t) : 0);
-    s->best = take(&end, sizeof(uint64_t));
-    s->squares = take(&end, n.squares * sizeof(float));
-    if (spec->has_rows) {
-        s->turns = take(&end, 4 * sizeof(uint64_t));
-        s->verdicts = take(&end, MOST_ROWS * sizeof(row_verdict));
-        s->row_squares = take(&end, n.row_squares * sizeof(float));
-        s->table = take(&end, n.strips * TILE_ROWS * 2 * sizeof(uint32_t));
-        s->totals_of_rows = s->fresh_rows = take(
-            &end, most(n.summed_strips * FRAGMENT_BYTES, plan->most_rows * 4 * net->widest_head));
-    } else {
-        s->rotations = take(&end, net->rotation_count * rotation_floats(plan) * sizeof(float));
-        s->fresh_rows = take(&end, 4 * net->widest_head);
-    }
-    s->queries = take(&end, n.queries);
-    s->tops = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
-    s->totals = take(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
-    s->sinks = take(&end, SET_HEADS * sizeof(float));
-    plan_choice(plan, &end);
-    s->locals = take(&end, plan->local_bytes);
-    s->sums = take(&end, n.sums * sizeof(float));
-    plan->codebooks = ptxl_place_codebooks(net, spec->shared_bytes / 6);
-    s->codebooks = take(&end, plan->codebooks.bytes);
-    s->ring = end;
-
-    plan->mirror = n.tile;
-    const uint32_t least_bytes = end + plan->mirror + (ceil_div(plan->mirror, chunk) + 2) * chunk;
-    if (spec->shared_bytes < least_bytes || plan->mirror > (MAX_SLOTS - 2) * chunk) {
-        ptx_net_refuse(
-            net, "the kernel needs %u bytes of shared memory in at most %d chunks, and may have %u",
-            least_bytes, MAX_SLOTS, spec->shared_bytes);
-        return;
-    }
-    plan->slots = least((spec->shared_bytes - end - plan->mirror) / chunk, MAX_SLOTS);
-    s->bytes = end + plan->slots * chunk + plan->mirror;
-}
+/* ---- The plan ---- */
 
 /* The ring counts a block's weights in 32 bits, with each expert's in whole chunks. */
 static void check_experts(const decode_plan *plan, ptx_net *net)
@@ -358,13 +253,13 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;
     check_widths(plan, net);
+    ptxd_place_buffers(plan, net);
+    plan->trace_at = take_bytes(
+        &plan->scratch_bytes,
+        spec->trace ? plan->layout.blocks * stamps_in_block(plan) * sizeof(uint64_t) : 0);
+    ptxd_place_shared(plan, net, spec->tuning.chunk != 0);
     check_experts(plan, net);
     plan_prefetcher(plan);
-    ptxd_place_buffers(plan, net);
-    plan->trace_at =
-        take(&plan->scratch_bytes,
-             spec->trace ? plan->layout.blocks * stamps_in_block(plan) * sizeof(uint64_t) : 0);
-    plan_shared(plan, net);
     return !has_failed(net);
 }
 

@@ -8,6 +8,7 @@
 
 enum {
     MAX_SLOTS = WARP,  /* a lane watches each */
+    CHUNK_UNIT = 512,  /* what a warp copies at once */
     MAX_SPLITS = WARP, /* a lane combines each */
     SET_HEADS = 8,     /* the query heads that one mma serves */
     DELTA_BATCH = 8,   /* the tokens that a delta net prepares at once */
@@ -108,6 +109,17 @@ PTX_END_DECLS
 
 /* Sets the homes, `local_bytes`, and the end of the channels in `scratch_bytes` (homes.c). */
 void ptxd_place_buffers(decode_plan *plan, ptx_net *net);
+/* Sets `shared`, the codebooks and the ring. Unless `keeps_chunk`, it may shorten the tuning's
+ * (shared.c). */
+void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk);
+
+/* Returns `*end`, and moves it on. */
+static inline uint32_t take_bytes(uint32_t *end, uint32_t bytes)
+{
+    const uint32_t start = *end;
+    *end += round_up(bytes, 128);
+    return start;
+}
 
 /* The consumer cards of sm_120 take the portable form. */
 static inline bool has_bulk_copies(uint32_t sm)

@@ -1,6 +1,9 @@
 /* ptxas takes every kernel, for every target, with no spills. */
 #include <ptxgen/spec.h>
 
+#include <stdio.h>
+#include <string.h>
+
 #include "tests/support/kernels.h"
 #include "tests/support/models.h"
 
@@ -61,6 +64,32 @@ TEST(experts_delta_nets_and_heads_of_512_on_every_path)
             ptx_module *m = ptx_module_new(target);
             ptx_catalogue_build_for(m, kernels[j], net, NULL, 0);
             test_assemble(test_text(m), target);
+            ptx_module_free(m);
+        }
+        ptx_net_free(net);
+        ptx_gguf_close(file);
+    }
+}
+
+/* Their widths, with an f32 router or heads of 512, leave the ring least. */
+TEST(the_published_shapes_fit_in_the_shared_memory_of_a_consumer_card)
+{
+    static const char *const shapes[] = {"gemma4-26b-a4b", "gemma4-31b",  "qwen3.5-35b-a3b",
+                                         "qwen3.8-27b",    "gpt-oss-20b", "mixtral-8x7b"},
+                             *const kernels[] = {"decode_token", "decode_rows"},
+                             *const cards[] = {"sms=20", "sms=128"};
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        char shape[96];
+        ptx_gguf *file;
+        ptx_net *net;
+        (void)snprintf(shape, sizeof shape, "%s --hollow --set layers=12 --mix %s", shapes[i / 2],
+                       i % 2 ? "motley" : "q4_k_m");
+        assert_ok(ptx_gguf_open(test_shape(shape), &file));
+        assert_ok(ptx_net_from_gguf(file, NULL, &net));
+        for (size_t j = 0; j < COUNT_OF(kernels); j++) {
+            ptx_module *m = ptx_module_new("sm_89");
+            ptx_catalogue_build_for(m, kernels[j], net, &cards[(i / 2 + i + j) % 2], 1);
+            assert_non_null(strstr(test_text(m), ".entry decode_"));
             ptx_module_free(m);
         }
         ptx_net_free(net);

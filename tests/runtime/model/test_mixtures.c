@@ -96,6 +96,29 @@ TEST(a_pass_has_one_function_for_the_products_of_many_formats)
     }
 }
 
+/* Only the first size leaves room for whole chunks beside the router's tile of f32. */
+TEST(the_ring_shrinks_to_the_shared_memory_and_changes_no_bit)
+{
+    const uint32_t sizes[] = {160 * 1024, 99 * 1024, 88 * 1024}, tokens[] = {3, 1, 4};
+    const char *path = test_shape(
+        TEST_EXPERTS
+        " --set hidden=256 --set head_dim=256 --set experts=64 --set layers=1 --mix iq3_s");
+    for (uint32_t rows = 1; rows < 3; rows++) {
+        float *first = NULL;
+        ptx_model_options options = {sizeof options, .portable = 1, .blocks = 2, .rows = rows};
+        for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+            options.shared_bytes = sizes[i];
+            test_model t = test_open_model(path, NULL, &options, 0);
+            float *found = test_feed(&t, tokens, 3, 3, PTX_PATH_DECODE);
+            first = i ? first : found;
+            assert_memory_equal(found, first, 3 * sizeof(float) * t.vocab);
+            free(i ? found : NULL);
+            test_close_model(&t);
+        }
+        free(first);
+    }
+}
+
 TEST(an_expert_takes_more_tokens_than_a_tile_has_in_the_portable_form_too)
 {
     enum { COUNT = 70 };

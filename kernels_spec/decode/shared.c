@@ -1,0 +1,125 @@
+/* Lays out a block's shared memory. The ring gets what the rest leaves. */
+#include "plan.h"
+
+enum { FEW_SLOTS = 6, SHORT_CHUNK = 2048 };
+
+/* The most that any stage needs. */
+typedef struct needs {
+    uint32_t sums, squares, row_squares; /* floats */
+    uint32_t queries, tile;              /* bytes */
+    uint32_t strips, summed_strips;      /* of a share; and those kept between groups and experts */
+} needs;
+
+static needs needs_of(const decode_plan *plan)
+{
+    const stage_list *list = &plan->list;
+    needs n = {.squares = WARP};
+    for (const stage *s = list->stages; s < list->stages + list->count; s++) {
+        const product_plan *p = &plan->layout.products[s->body];
+        if (s->kind == STAGE_ATTENTION) {
+            const attention_plan a = ptxd_plan_attention(plan, &s->attention);
+            n.sums = most(n.sums, a.merged_heads * plan->spec.tuning.warps * a.value_dim);
+            n.queries = most(n.queries, a.set_heads * a.query_pitch);
+        }
+        if (s->kind == STAGE_DELTA)
+            n.sums = most(n.sums, DELTA_BATCH * prepared_floats(&plan->net->delta));
+        if (s->kind == STAGE_ELEMENTWISE)
+            n.squares = most(n.squares, (s->term_count + 1) * WARP);
+        if (s->kind != STAGE_PRODUCT || (gives_logits(s) && !plan->layout.blocks))
+            continue;
+        n.sums = most(n.sums, plan->spec.has_rows
+                                  ? 2 * plan->spec.tuning.warps * TILE_ROWS * MOST_ROWS
+                                  : p->share_rows * p->width * most(s->experts.choices, 1));
+        n.strips = most(n.strips, p->strips);
+        if (s->inputs[0].has_squares)
+            n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
+        n.summed_strips = most(n.summed_strips, kept_sets(p) * p->strips);
+        for (const segment *g = p->segments; g < p->segments + p->segment_count; g++)
+            n.tile =
+                most(n.tile, tile_bytes(plan->layout.blocks ? least(g->rows, TILE_ROWS) : TILE_ROWS,
+                                        ptxd_pitch(format_in(list, s, g->first), KBLOCK_WEIGHTS)));
+    }
+    return n;
+}
+
+static void plan_choice(decode_plan *plan, uint32_t *end)
+{
+    const uint32_t rows = plan->spec.has_rows ? MOST_ROWS : 1, experts = plan->net->experts,
+                   choices = rows * plan->net->choices;
+    shared_layout *s = &plan->shared;
+    if (!experts)
+        return;
+    s->routed = take_bytes(end, sizeof(uint64_t));
+    s->chosen = take_bytes(end, (1 + least(choices, experts)) * sizeof(uint32_t));
+    s->shares = take_bytes(end, choices * sizeof(float));
+    s->ranks = take_bytes(end, plan->spec.has_rows ? experts * MOST_ROWS : 0);
+    s->picks = take_bytes(end, plan->spec.has_rows ? choices * sizeof(uint32_t) : 0);
+}
+
+/* For the ring's slots. */
+static uint32_t left_after(const decode_plan *plan, uint32_t end)
+{
+    return plan->spec.shared_bytes - least(end + plan->mirror, plan->spec.shared_bytes);
+}
+
+/* Two slots are being filled while the workers read a tile. */
+static uint32_t least_slots(const decode_plan *plan)
+{
+    return ceil_div(plan->mirror, plan->spec.tuning.chunk) + 2;
+}
+
+static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
+{
+    const uint32_t room = left_after(plan, plan->shared.ring);
+    uint32_t *chunk = &plan->spec.tuning.chunk;
+    while (!keeps_chunk && *chunk > SHORT_CHUNK &&
+           room / *chunk < most(FEW_SLOTS, least_slots(plan)))
+        *chunk -= CHUNK_UNIT;
+    plan->slots = least(room / *chunk, MAX_SLOTS);
+    plan->shared.bytes =
+        plan->shared.ring + most(plan->slots, least_slots(plan)) * *chunk + plan->mirror;
+    if (plan->slots < least_slots(plan))
+        ptx_net_refuse(
+            net, "the kernel needs %u bytes of shared memory in at most %d chunks, and may have %u",
+            plan->shared.bytes, MAX_SLOTS, plan->spec.shared_bytes);
+}
+
+void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
+{
+    const decode_spec *spec = &plan->spec;
+    const uint32_t warps = spec->tuning.warps;
+    const needs n = needs_of(plan);
+    shared_layout *s = &plan->shared;
+    uint32_t end = 0;
+    s->full = take_bytes(&end, MAX_SLOTS * sizeof(uint64_t));
+    s->empty = take_bytes(&end, MAX_SLOTS * sizeof(uint64_t));
+    s->best = take_bytes(&end, sizeof(uint64_t) + sizeof(uint32_t));
+    s->scans = s->best + sizeof(uint64_t);
+    s->squares = take_bytes(&end, n.squares * sizeof(float));
+    if (spec->has_rows) {
+        s->turns = take_bytes(&end, 4 * sizeof(uint64_t));
+        s->verdicts = take_bytes(&end, MOST_ROWS * sizeof(row_verdict));
+        s->row_squares = take_bytes(&end, n.row_squares * sizeof(float));
+        s->table = take_bytes(&end, n.strips * TILE_ROWS * 2 * sizeof(uint32_t));
+        s->totals_of_rows = s->fresh_rows = take_bytes(
+            &end, most(n.summed_strips * FRAGMENT_BYTES, plan->most_rows * 4 * net->widest_head));
+    } else {
+        s->rotations =
+            take_bytes(&end, net->rotation_count * rotation_floats(plan) * sizeof(float));
+        s->fresh_rows = take_bytes(&end, 4 * net->widest_head);
+    }
+    s->queries = take_bytes(&end, n.queries);
+    s->tops = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
+    s->totals = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
+    s->sinks = take_bytes(&end, SET_HEADS * sizeof(float));
+    plan_choice(plan, &end);
+    s->locals = take_bytes(&end, plan->local_bytes);
+    s->sums = take_bytes(&end, n.sums * sizeof(float));
+    plan->mirror = n.tile;
+    const uint32_t shortest_ring = plan->mirror + 3 * SHORT_CHUNK;
+    plan->codebooks = ptxl_place_codebooks(
+        net, least(spec->shared_bytes / 6, left_after(plan, end + shortest_ring) / 2));
+    s->codebooks = take_bytes(&end, plan->codebooks.bytes);
+    s->ring = end;
+    plan_ring(plan, net, keeps_chunk);
+}
