@@ -99,11 +99,16 @@ static void combine(const emitter *e, ptx_val head, ptx_val first_dim)
 
 /* ---- The stage ---- */
 
+static ptx_val splits_of_lane(const emitter *e)
+{
+    const emitter own = ptxr_with_row(e, e->lane);
+    return ptx_select(ptx_lt(e->lane, rows_in_use(e)), splits_of(&own), 0);
+}
+
 /* Lane r counts the splits of the rows up to r. */
 static ptx_val count_splits(const emitter *e)
 {
-    const emitter own = ptxr_with_row(e, e->lane);
-    ptx_val ends = ptx_select(ptx_lt(e->lane, rows_in_use(e)), splits_of(&own), 0);
+    ptx_val ends = splits_of_lane(e);
     for (uint32_t apart = 1; apart < e->rows; apart *= 2)
         ends = ptx_add(ends, ptx_select(ptx_ge(e->lane, apart), ptx_shfl_up(ends, apart), 0));
     return ends;
@@ -118,7 +123,7 @@ void ptxr_emit_attention(const emitter *e)
                    few_heads = least(plan.merged_heads, plan.set_heads),
                    many_sets =
                        plan.parts * a->kv_heads * ceil_div(a->heads / a->kv_heads, few_heads);
-    ptx_val all = ptx_shfl(count_splits(e), e->rows - 1);
+    ptx_val all = ptx_redux(PTX_ADD, splits_of_lane(e));
     ptx_comment(k, "With blocks to spare, a set has no more heads than are merged at once.");
     ptx_val has_room = ptx_le(ptx_mul(all, many_sets), e->blocks),
             sets = ptx_select(has_room, many_sets, ptx_u32(k, plan.parts * plan.sets));
@@ -129,7 +134,8 @@ void ptxr_emit_attention(const emitter *e)
         const emitter own = ptxr_with_row(e, row);
         const task t = task_of(&own, ptx_rem(index, sets),
                                ptx_select(has_room, few_heads, ptx_u32(k, plan.set_heads)),
-                               ptx_sub(ptx_add(split, splits_of(&own)), ptx_shfl(ends, row)));
+                               ptx_sub(ptx_add(split, splits_of(&own)),
+                                       uniform(ptx_select(ptx_eq(e->lane, row), ends, 0))));
         ptxd_run_task(&own, &t, &(task_steps){ptxr_await_finishers, at_position, hand_on, 4});
     }
     ptx_comment(k, "Combine the splits.");

@@ -45,8 +45,7 @@ static ptx_val lap_of(const emitter *e, ptx_val watched)
 
 static void take_ring_state(const emitter *e, ptx_val state)
 {
-    ptx_val watched = ptx_half(PTX_U32, state, 0),
-            landed = ptx_shfl(ptx_half(PTX_U32, state, 1), 0);
+    ptx_val watched = ptx_half(PTX_U32, state, 0), landed = uniform(ptx_half(PTX_U32, state, 1));
     ptx_set(e->k, e->watched, watched);
     ptx_set(e->k, e->lap, lap_of(e, watched));
     ptx_set(e->k, e->landed, ptx_and(landed, ~1U));
@@ -119,7 +118,7 @@ ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t 
     ptx_val words[WORDS];
     for (unsigned i = 0, count = 0; i < WORDS; i++) {
         ptx_val given = next_parameter(k, "u32", &count);
-        words[i] = i < SHARED ? given : ptx_shfl(given, 0); /* so ptxas knows it to be uniform */
+        words[i] = i < SHARED ? given : uniform(given);
     }
     emitter e = {k,
                  plan,

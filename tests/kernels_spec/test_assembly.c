@@ -48,6 +48,12 @@ TEST(a_decoder_of_each_head_size)
     }
 }
 
+/* Where ptxas cannot tell that a warp is together, it links in routines for its shuffles. */
+static void assert_known_to_converge(void)
+{
+    assert_shell(1, "", "grep -q __cuda_sm70_ %s", test_path("assembled.cubin"));
+}
+
 TEST(experts_delta_nets_and_heads_of_512_on_every_path)
 {
     static const char *const shapes[] = {"tiny-qwen35moe --set layers=2 --set period=2",
@@ -64,6 +70,8 @@ TEST(experts_delta_nets_and_heads_of_512_on_every_path)
             ptx_module *m = ptx_module_new(target);
             ptx_catalogue_build_for(m, kernels[j], net, NULL, 0);
             test_assemble(test_text(m), target);
+            if (strncmp(kernels[j], "decode", 6) == 0)
+                assert_known_to_converge();
             ptx_module_free(m);
         }
         ptx_net_free(net);

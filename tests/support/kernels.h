@@ -24,7 +24,8 @@ const uint32_t *test_run_built(ptx_fn *k, uint32_t threads);
  * stands at module scope. The text lasts until the next call. */
 const char *test_wrap(const char *before, const char *body);
 
-/* ptxas, on the PATH, assembles the text for that target, and spills nothing. */
+/* ptxas, on the PATH, assembles the text for that target, and spills nothing. The result is the
+ * test's file assembled.cubin. */
 void test_assemble(const char *text, const char *target);
 
 #endif
