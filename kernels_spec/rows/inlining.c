@@ -3,7 +3,7 @@
 
 /* In line are the products that have no more formats than in a usual file, and of the others the
  * heaviest, up to so many pairs of a segment and a format. Each pair takes ptxas about 0.2 s. */
-enum { USUAL_FORMATS = 3, INLINE_PAIRS = 18 };
+enum { USUAL_FORMATS = 3, INLINE_PAIRS = 12 };
 
 static uint32_t formats_of(const decode_plan *plan, const product_plan *p, unsigned segment_index)
 {
