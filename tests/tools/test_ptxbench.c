@@ -25,12 +25,21 @@ TEST(each_verb_reports_json)
     assert_shell(2, "one --device", "ptxbench adam --device sim,sim");
 }
 
-TEST(tables_has_a_row_for_each_model)
+TEST(tables_has_the_columns_of_the_manual_and_goes_on_after_a_failure)
 {
-    const char *path = test_tiny_model(0);
-    assert_shell(0, "7 cells",
-                 "ptxbench tables %s --depth 5 --device sim | awk -F'|' 'NR == 3 && $8 > 0 { print "
-                 "NF - 2, \"cells\" }'",
-                 path);
-    assert_shell(2, "one number", "ptxbench tables %s --depth 1,2", path);
+    const char *printed = test_path("tables.md");
+    assert_shell(1, "cannot open", "ptxbench tables missing.gguf %s --device sim >%s",
+                 test_tiny_model(0), printed);
+    assert_shell(0, "9 full, 9 empty",
+                 "awk '/^. missing / { empty += / [|] [|]$/; next } /^[|] / && !/^. Shape / { full "
+                 "+= !/[|] [|]/ } END { print full, \"full,\", empty, \"empty\" }' %s",
+                 printed);
+    assert_shell(0, "", "ptxbench tables --device sim --only block,sample,adam,wire >>%s", printed);
+    assert_shell(
+        0, "9 of 10",
+        "sed 's/ llama.cpp |//; s/ Ratio |//' docs/performance.md >%s.manual; grep -B1 '^|--' %s | "
+        "grep '^| ' >%s.heads; echo $(grep -cFxf %s.manual %s.heads) of $(wc -l <%s.heads)",
+        printed, printed, printed, printed, printed, printed);
+    assert_shell(2, "not 'gemm'", "ptxbench tables missing.gguf --only decode,gemm");
+    assert_shell(2, "--prompts takes", "ptxbench tables missing.gguf --prompts 0 --device sim");
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int bench_parse(bench_context *bench, const cli_command *command, int argc, char **argv,
                 cli_operands *operands)
@@ -18,6 +19,23 @@ int bench_parse(bench_context *bench, const cli_command *command, int argc, char
     cli_command whole = *command;
     whole.shared_options = shared;
     return cli_parse(&whole, argc, argv, operands);
+}
+
+int bench_read_list(number_list *list, const char *flag, uint32_t least, uint32_t most)
+{
+    for (const char *at = list->text; at; list->count++) {
+        char word[32];
+        size_t length = strcspn(at, ",;");
+        uint64_t number;
+        (void)snprintf(word, sizeof word, "%.*s", (int)length, at);
+        if (!cli_read_count(word, &number) || number < least || number > most ||
+            list->count == MOST_NUMBERS)
+            return cli_bad_usage("%s takes up to %d numbers from %u to %u, not '%s'", flag,
+                                 MOST_NUMBERS, least, most, list->text);
+        list->numbers[list->count] = (uint32_t)number;
+        at = at[length] ? at + length + 1 : NULL;
+    }
+    return CLI_OK;
 }
 
 static ptx_status time_batches(bench_work work, void *user, int samples, int batch, double *times)

@@ -36,6 +36,18 @@ typedef struct bench_figure {
 int bench_parse(bench_context *bench, const cli_command *command, int argc, char **argv,
                 cli_operands *operands);
 
+/* The most of a list's numbers, of a step's sequences, and of a context's positions. */
+enum { MOST_NUMBERS = 16, BENCH_COMPANY = 256, BENCH_POSITIONS = 1 << 24 };
+
+typedef struct number_list {
+    const char *text;
+    uint32_t numbers[MOST_NUMBERS];
+    size_t count;
+} number_list;
+
+/* Reads an option's `text`, which may be NULL. */
+int bench_read_list(number_list *list, const char *flag, uint32_t least, uint32_t most);
+
 /* Opens the device, and names the card on stderr. */
 int bench_open(bench_context *bench);
 /* The same for a verb that loads a model, which may have several. */

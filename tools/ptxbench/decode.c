@@ -16,13 +16,7 @@
 #include "tools/ptxbench/company.h"
 #include "tools/ptxbench/decode_trace.h"
 
-enum {
-    MOST_DEPTHS = 16,
-    MOST_COMPANY = 256,
-    CHECKED_TOKENS = 2,
-    NOTE_BYTES = 256,
-    MOST_POSITIONS = 1 << 24
-};
+enum { CHECKED_TOKENS = 2, NOTE_BYTES = 256 };
 
 /* A context to measure at. Its past and its right logits are made once, for all tunings. */
 typedef struct depth {
@@ -30,12 +24,6 @@ typedef struct depth {
     reference_options past;
     float *expected;
 } depth;
-
-typedef struct number_list {
-    const char *text;
-    uint32_t numbers[MOST_DEPTHS];
-    size_t count;
-} number_list;
 
 typedef struct decode_bench {
     bench_context bench;
@@ -46,7 +34,7 @@ typedef struct decode_bench {
     bool portable, unchecked, fed_only;
 
     ptx_gguf *file;
-    depth depths[MOST_DEPTHS];
+    depth depths[MOST_NUMBERS];
     size_t depth_count;
     unsigned traces_written;
 
@@ -65,32 +53,15 @@ static uint32_t token_at(const decode_bench *d, uint64_t index)
     return (uint32_t)((index * 7919 + 13) % d->info->shape->vocab);
 }
 
-static int read_list(number_list *list, const char *flag, uint32_t least, uint32_t most)
-{
-    for (const char *at = list->text; at; list->count++) {
-        char word[32];
-        size_t length = strcspn(at, ",;");
-        uint64_t number;
-        (void)snprintf(word, sizeof word, "%.*s", (int)length, at);
-        if (!cli_read_count(word, &number) || number < least || number > most ||
-            list->count == MOST_DEPTHS)
-            return cli_bad_usage("%s takes up to %d numbers from %u to %u, not '%s'", flag,
-                                 MOST_DEPTHS, least, most, list->text);
-        list->numbers[list->count] = (uint32_t)number;
-        at = at[length] ? at + length + 1 : NULL;
-    }
-    return CLI_OK;
-}
-
 static int read_lists(decode_bench *d)
 {
-    CLI_PASS(read_list(&d->depth_list, "--depth", 0, MOST_POSITIONS));
-    CLI_PASS(read_list(&d->sequence_list, "--sequences", 1, MOST_COMPANY));
-    CLI_PASS(read_list(&d->verify_list, "--verify", 1, MOST_COMPANY));
+    CLI_PASS(bench_read_list(&d->depth_list, "--depth", 0, BENCH_POSITIONS));
+    CLI_PASS(bench_read_list(&d->sequence_list, "--sequences", 1, BENCH_COMPANY));
+    CLI_PASS(bench_read_list(&d->verify_list, "--verify", 1, BENCH_COMPANY));
     for (; d->depth_count < d->depth_list.count; d->depth_count++)
         d->depths[d->depth_count].positions = d->depth_list.numbers[d->depth_count];
     if (!d->rows && d->sequence_list.count + d->verify_list.count)
-        d->rows = MOST_COMPANY;
+        d->rows = BENCH_COMPANY;
     return CLI_OK;
 }
 
@@ -394,7 +365,7 @@ int bench_decode(int argc, char **argv)
         {"--rows", "N", "the model's option (default 1; with either of those, the most)",
          .count = &d.rows, .least = 1, .most = UINT32_MAX},
         {"--tokens", "N", "tokens in a run (default 128; 2 on sim)", .count = &d.tokens, .least = 1,
-         .most = MOST_POSITIONS},
+         .most = BENCH_POSITIONS},
         {"--runs", "N", "timed runs (default 5; 3 on sim)", .count = &d.runs, .least = 1,
          .most = 1000},
         {"--trace", "FILE", "write each block's time in each phase as a Chrome trace",

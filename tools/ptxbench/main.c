@@ -16,7 +16,7 @@ static const cli_verb verbs[] = {
     {"emit", bench_emit, "building, parsing and checking, beside NVRTC"},
     {"sim", bench_sim, "decode, on the simulator"},
     {"checks", bench_checks, "the simulator on one core, on all, and with its checks"},
-    {"tables", bench_tables, "several of these, as tables in Markdown"},
+    {"tables", bench_tables, "several of these, as the tables of docs/performance.md"},
     {0},
 };
 

@@ -14,7 +14,7 @@
 
 #define TOLERANCE 1e-2
 
-enum { MOST_POSITIONS = 1 << 24, ROUTED_ROWS = 32 };
+enum { ROUTED_ROWS = 32 };
 
 typedef struct prompt_bench {
     bench_context bench;
@@ -132,9 +132,9 @@ int bench_prompt(int argc, char **argv)
     prompt_bench p = {.runs = 5};
     const cli_option options[] = {
         {"--tokens", "N", "the prompt's length (default 512; 8 on sim)", .count = &p.count,
-         .least = 1, .most = MOST_POSITIONS},
+         .least = 1, .most = BENCH_POSITIONS},
         {"--depth", "N", "start after N positions of random cache", .count = &p.depth,
-         .most = MOST_POSITIONS},
+         .most = BENCH_POSITIONS},
         {"--runs", "N", "timed runs (default 5)", .count = &p.runs, .least = 1, .most = 1000},
         {"--peer", "TOK/S", "another engine's rate, to set beside ours", .real = &p.peer},
         {"--no-check", NULL, "skip the comparison with the decode path", .flag = &p.unchecked},

@@ -21,15 +21,15 @@ static const sample_case cases[] = {
      "top-k 40, top-p 0.95, min-p 0.05",
      {sizeof(ptx_sampling), 0.8, 0.95, 40, .min_p = 0.05},
      false},
-    {"top_p", "top-p 0.95 of all tokens", {sizeof(ptx_sampling), 0.8, .top_p = 0.95}, false},
     {"penalties",
-     "as top_k, with penalties",
+     "those, and penalties",
      {sizeof(ptx_sampling), 0.8, 0.95, 40, 0, 0.05, 1.1, 0.1, .frequency_penalty = 0.1},
      false},
     {"all",
      "those, a mask and 5 logprobs",
      {sizeof(ptx_sampling), 0.8, 0.95, 40, 0, 0.05, 1.1, 0.1, .frequency_penalty = 0.1},
      true},
+    {"top_p", "top-p 0.95 of all tokens", {sizeof(ptx_sampling), 0.8, .top_p = 0.95}, false},
 };
 
 typedef struct sample_bench {
