@@ -25,6 +25,16 @@ TEST(each_verb_reports_json)
     assert_shell(2, "one --device", "ptxbench adam --device sim,sim");
 }
 
+TEST(a_past_that_cannot_be_planted_is_checked_by_the_other_path)
+{
+    assert_shell(0, "path_error",
+                 "ptxbench decode %s --depth 5 --no-generate --runs 1 --device sim",
+                 test_shape(TEST_DELTA_NET));
+    assert_shell(0, "path_error",
+                 "ptxbench decode %s --depth 5 --no-generate --runs 1 --device sim,sim",
+                 test_tiny_model(0));
+}
+
 TEST(tables_has_the_columns_of_the_manual_and_goes_on_after_a_failure)
 {
     const char *printed = test_path("tables.md");

@@ -12,7 +12,7 @@
 #include "tools/common/progress.h"
 #include "tools/models/planted_cache.h"
 #include "tools/models/random_model.h"
-#include "tools/ptxbench/bench.h"
+#include "tools/ptxbench/agreement.h"
 #include "tools/ptxbench/company.h"
 #include "tools/ptxbench/decode_trace.h"
 
@@ -173,6 +173,21 @@ static int check(decode_bench *d)
     return CLI_OK;
 }
 
+/* For a past that was fed, and not planted. */
+static int check_by_batch(decode_bench *d)
+{
+    char note[NOTE_BYTES];
+    uint32_t *tokens = memory_zeroed(d->tokens, sizeof *tokens);
+    for (uint64_t i = 0; i < d->tokens; i++)
+        tokens[i] = token_at(d, i);
+    const ptx_step step = {sizeof step, d->sequence, tokens, .count = d->tokens};
+    const int code =
+        agreement_check(&d->bench, &step, d->depth->positions,
+                        (bench_figure){"path_error", .unit = "relative", .note = note_of(d, note)});
+    free(tokens);
+    return code;
+}
+
 static ptx_status feed_tokens(void *user)
 {
     decode_bench *d = user;
@@ -261,8 +276,9 @@ static int measure(decode_bench *d)
     CLI_PASS(load_and_report(d));
     for (size_t i = 0; i < d->depth_count; i++) {
         CLI_PASS(go_to_depth(d, &d->depths[i]));
-        if (!d->unchecked && !((d->info->state_bytes || d->info->parts > 1) && d->depth->positions))
-            CLI_PASS(check(d));
+        const bool was_fed = (d->info->state_bytes || d->info->parts > 1) && d->depth->positions;
+        if (!d->unchecked)
+            CLI_PASS(was_fed ? check_by_batch(d) : check(d));
         CLI_PASS(time_tokens(d, "decode", feed_tokens, d->peer));
         if (!d->fed_only)
             CLI_PASS(time_generation(d));
@@ -348,7 +364,7 @@ static const char about[] =
     "rate with each token fed by the host and its logits awaited; 'generate_*' are the rates with\n"
     "tokens chosen on the device. The floor is the card's read rate over the bytes of weights and\n"
     "cache and state that a token reads. With no file, it makes a small random model. One with\n"
-    "delta nets, or over several devices, is checked at depth 0 alone.\n"
+    "delta nets, or over several devices, is held to the batched path past depth 0.\n"
     "step_N and verify_N are the times of a step in a paged cache, with the logits on the device,\n"
     "or as *_host copied to the host. Past the model's rows they take the batched path.";
 

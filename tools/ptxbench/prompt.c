@@ -2,7 +2,6 @@
 #include <ptxgen/decoder.h>
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,11 +9,7 @@
 #include "tools/common/memory.h"
 #include "tools/models/planted_cache.h"
 #include "tools/models/random_model.h"
-#include "tools/ptxbench/bench.h"
-
-#define TOLERANCE 1e-2
-
-enum { ROUTED_ROWS = 32 };
+#include "tools/ptxbench/agreement.h"
 
 typedef struct prompt_bench {
     bench_context bench;
@@ -26,7 +21,6 @@ typedef struct prompt_bench {
     ptx_sequence *sequence;
     reference_options past;
     uint32_t *tokens;
-    float *logits;
     ptx_step step;
 } prompt_bench;
 
@@ -39,46 +33,12 @@ static ptx_status read_prompt(void *user)
     return status == PTX_OK ? ptx_sequence_wait(p->sequence, NULL, NULL) : status;
 }
 
-/* It brings the logits of the last `rows` tokens to the host. */
-static int read_with_outputs(const prompt_bench *p, ptx_path path, size_t rows, size_t vocab,
-                             float *logits)
+/* ptxbench decode holds the megakernel to the reference. */
+static int check(const prompt_bench *p)
 {
-    ptx_step steps[2] = {p->step, p->step};
-    steps[0].path = steps[1].path = path;
-    steps[0].count -= rows;
-    steps[1].tokens += steps[0].count;
-    steps[1].count = rows;
-    steps[1].outputs = PTX_OUTPUTS_ALL;
-    CLI_TRY(ptx_sequence_rewind(p->sequence, NULL, (uint32_t)p->depth));
-    CLI_TRY(ptx_model_step(p->model, NULL, steps, 2));
-    CLI_TRY(ptx_sequence_wait(p->sequence, NULL, NULL));
-    CLI_TRY(ptx_download(p->bench.device, logits, p->step.logits, rows * vocab * sizeof *logits));
-    return CLI_OK;
-}
-
-/* The megakernel, which ptxbench decode holds to the reference, reads the same tokens. A router's
- * near-tie spoils a row and a fault all, so with experts the best of the last rows counts. */
-static int check(prompt_bench *p, size_t vocab)
-{
-    const size_t rows = !ptx_model_get_info(p->model)->experts ? 1
-                        : p->count < ROUTED_ROWS               ? p->count
-                                                               : ROUTED_ROWS;
-    const double start = timing_now();
-    CLI_TRY(read_prompt(p));
-    bench_report(&p->bench, &(bench_figure){"prompt_first", timing_now() - start, "s",
-                                            .note = "with compiling"});
-    if (p->unchecked)
-        return CLI_OK;
-    p->logits = memory_zeroed(rows * vocab, 2 * sizeof(float));
-    CLI_PASS(read_with_outputs(p, PTX_PATH_DECODE, rows, vocab, p->logits));
-    CLI_PASS(read_with_outputs(p, PTX_PATH_BATCH, rows, vocab, p->logits + rows * vocab));
-    double error = INFINITY;
-    for (size_t row = 0; row < rows; row++)
-        error = fmin(error, reference_error(p->logits + (rows + row) * vocab,
-                                            p->logits + row * vocab, vocab));
-    bench_report(&p->bench, &(bench_figure){"prompt_error", error, "of the logits' norm",
-                                            .note = "against the megakernel"});
-    return error <= TOLERANCE ? CLI_OK : cli_fail("the two paths' logits differ by %g", error);
+    return agreement_check(&p->bench, &p->step, (uint32_t)p->depth,
+                           (bench_figure){"prompt_error", .unit = "of the logits' norm",
+                                          .note = "against the megakernel"});
 }
 
 static int measure(prompt_bench *p, const char *path)
@@ -97,14 +57,17 @@ static int measure(prompt_bench *p, const char *path)
         p->tokens[i] = (uint32_t)((i * 7919 + 13) % shape->vocab);
     p->step = (ptx_step){sizeof p->step, p->sequence, p->tokens, .count = p->count,
                          .path = PTX_PATH_BATCH};
-    CLI_TRY(
-        ptx_alloc(p->bench.device, sizeof(float) * ROUTED_ROWS * shape->vocab, &p->step.logits));
+    CLI_TRY(ptx_alloc(p->bench.device, sizeof(float) * shape->vocab, &p->step.logits));
 
     ptx_memory_info before, after;
     timing_summary seconds;
     CLI_TRY(ptx_device_memory(p->bench.device, &before));
-    CLI_PASS(check(p, shape->vocab));
+    const double start = timing_now();
+    CLI_TRY(read_prompt(p));
+    bench_report(&p->bench, &(bench_figure){"prompt_first", timing_now() - start, "s",
+                                            .note = "with compiling"});
     CLI_TRY(ptx_device_memory(p->bench.device, &after));
+    CLI_PASS(p->unchecked ? CLI_OK : check(p));
     CLI_PASS(bench_time_host(read_prompt, p, (int)p->runs, 1, &seconds));
     bench_report(&p->bench, &(bench_figure){"prompt", (double)p->count / seconds.median, "tok/s",
                                             seconds.spread, p->peer, .peer_name = "peer"});
@@ -156,7 +119,6 @@ int bench_prompt(int argc, char **argv)
     ptx_model_free(p.model);
     planted_cache_free(&p.past);
     free(p.tokens);
-    free(p.logits);
     bench_close(&p.bench);
     return code;
 }
