@@ -326,20 +326,22 @@ void ptxd_evaluate(const emitter *e, const held_kblocks *held, held_terms *h);
 /* The lane's values of a stored vector. */
 void ptxd_hold_vector(const emitter *e, const held_kblocks *held, ptx_val vector, ptx_val *values);
 
-/* What an expert's sum is multiplied by, and what is then added. Each may be NULL (outputs.c). */
-typedef struct expert_terms {
+/* What a sum is multiplied by, and for an expert what is then added. Each may be NULL (outputs.c).
+ */
+typedef struct matrix_terms {
     ptx_val scale, bias;
-} expert_terms;
+} matrix_terms;
 
-/* With NONE for the matrix, `index` is a place among the joined results. */
-expert_terms ptxd_expert_terms(const emitter *e, unsigned matrix, ptx_val expert, ptx_val index,
+/* With NONE for the matrix, `index` is a place among the joined results. `expert` is 0 where there
+ * are none. */
+matrix_terms ptxd_matrix_terms(const emitter *e, unsigned matrix, ptx_val expert, ptx_val index,
                                ptx_val is_there);
 
 /* What becomes of a share's sums (outputs.c). A thread has one output at most. */
 typedef struct output {
     ptx_val is_there, index;
-    ptx_val rank; /* of its expert, unless the stage has none or mixes them */
-    expert_terms of_experts[MOST_CHOICES]; /* by matrix; or if it mixes, by rank */
+    ptx_val rank;                     /* of its expert, unless the stage has none or mixes them */
+    matrix_terms terms[MOST_CHOICES]; /* by matrix; or if it mixes, by rank */
     ptx_val sum_row[MOST_MATRICES], bias[MOST_MATRICES];
     ptx_val loaded[MOST_TERMS];
     port ports[MOST_OUTPUTS];

@@ -75,11 +75,11 @@ static ptx_val seen_word(const emitter *e, const term *t, const output *o)
     return ptxd_seen_word(e, &from, ptx_select(o->is_there, o->index, 0));
 }
 
-expert_terms ptxd_expert_terms(const emitter *e, unsigned matrix, ptx_val expert, ptx_val index,
+matrix_terms ptxd_matrix_terms(const emitter *e, unsigned matrix, ptx_val expert, ptx_val index,
                                ptx_val is_there)
 {
     const stage *s = e->stage;
-    expert_terms t = {0};
+    matrix_terms t = {0};
     for (unsigned i = matrix == NONE ? 0 : matrix;
          i < (matrix == NONE ? s->matrix_count : matrix + 1); i++) {
         const stage_matrix *m = &s->matrices[i];
@@ -89,7 +89,7 @@ expert_terms ptxd_expert_terms(const emitter *e, unsigned matrix, ptx_val expert
             t.scale =
                 scale_add(load_early(is_here, ptx_offset(ptxd_vector(e, &m->scale), expert), 1),
                           t.scale, NULL);
-        if (m->bias != NONE)
+        if (m->bias != NONE && has_experts(s))
             t.bias = scale_add(load_early(is_here,
                                           ptx_offset(ptxd_vector(e, &m->bias),
                                                      ptx_mad(expert, m->bias_pitch, row)),
@@ -112,12 +112,21 @@ static void begin_expert_output(const emitter *e, const product_plan *p, const s
         o->rank = ptx_min(rank, of->choices - 1);
     }
     for (unsigned i = 0; i < (of->mixes ? of->choices : zips ? p->stage->matrix_count : 1); i++)
-        o->of_experts[i] = ptxd_expert_terms(e,
-                                             of->mixes ? 0
-                                             : zips    ? i
-                                                       : NONE,
-                                             chosen_expert(e, rank ? o->rank : ptx_u32(e->k, i)),
-                                             o->index, o->is_there);
+        o->terms[i] = ptxd_matrix_terms(e,
+                                        of->mixes ? 0
+                                        : zips    ? i
+                                                  : NONE,
+                                        chosen_expert(e, rank ? o->rank : ptx_u32(e->k, i)),
+                                        o->index, o->is_there);
+}
+
+static void begin_plain_output(const emitter *e, const share *s, output *o, ptx_val *has_bias)
+{
+    const bool zips = is_zipped(e->stage);
+    *o = (zips ? zipped : joined)(e, s, e->thread, has_bias);
+    for (unsigned i = 0; i < (zips ? e->stage->matrix_count : 1); i++)
+        o->terms[i] =
+            ptxd_matrix_terms(e, zips ? i : NONE, ptx_u32(e->k, 0), o->index, o->is_there);
 }
 
 void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, output *o)
@@ -126,7 +135,7 @@ void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, 
     if (has_experts(p->stage))
         begin_expert_output(e, p, s, o);
     else
-        *o = (is_zipped(p->stage) ? zipped : joined)(e, s, e->thread, &has_bias);
+        begin_plain_output(e, s, o, &has_bias);
     for (unsigned i = 0; i < MOST_MATRICES; i++)
         if (o->bias[i])
             o->bias[i] = load_early(has_bias, o->bias[i], 0);
@@ -184,9 +193,12 @@ static ptx_val result_of(const emitter *e, const product_plan *p, const output *
     ptx_val sums = ptx_offset(shared_at(e, PTX_F32, e->plan->shared.sums), o->sum_row[matrix]),
             mixed = NULL;
     if (!of->count)
-        return scale_add(sum_of_kblocks(p, sums, p->share_rows), scale, o->bias[matrix]);
+        return scale_add(sum_of_kblocks(p, sums, p->share_rows),
+                         scale ? scale_add(scale, o->terms[matrix].scale, NULL)
+                               : o->terms[matrix].scale,
+                         o->bias[matrix]);
     for (uint32_t i = 0; i < (of->mixes ? of->choices : 1); i++) {
-        const expert_terms *t = &o->of_experts[of->mixes ? i : matrix];
+        const matrix_terms *t = &o->terms[of->mixes ? i : matrix];
         ptx_val first =
             ptx_offset(sums, ptx_mul(of->mixes ? ptx_u32(e->k, i) : o->rank, expert_sums));
         ptx_val result = scale_add(scale_add(sum_of_kblocks(p, first, p->share_rows), scale, NULL),

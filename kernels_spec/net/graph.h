@@ -130,8 +130,8 @@ struct ptx_net_node {
     ptx_act operands[MOST_OPERANDS]; /* an expert linear's second is its choice */
     ptx_act choice;                  /* if it has a result for each chosen expert */
 
-    net_tensor *tensor, *bias, *scale; /* only an expert linear has a scale */
-    uint32_t first_row;                /* of a linear or a vector, in its tensor */
+    net_tensor *tensor, *bias, *scale;
+    uint32_t first_row; /* of a linear or a vector, in its tensor */
     uint32_t first_column;
     uint32_t run, stride; /* of a linear whose rows lie apart; else 0 */
     double number;        /* or an eps, or a choice's scale */
@@ -177,7 +177,7 @@ struct ptx_net {
     uint32_t experts, choices; /* the most of any choice */
     /* Set by the plan of a pass: the k-blocks of a split of K, and the most splits. 0 for none. */
     uint32_t split_kblocks, most_splits;
-    bool has_windows;
+    bool has_windows, has_scales;
     net_part part;         /* `cache_layers` and `deltas` count its own */
     ptx_transformer shape; /* the largest of each size, with the heads as the cache has them */
 };

@@ -150,15 +150,13 @@ ptx_act ptx_net_linear_at(ptx_act x, const char *name, uint32_t width, PTX_AT)
         return REFUSE_ACT(net, "a linear has 1 to %d outputs, not %u", MOST_VOCAB, width);
     const bool is_in_layer = net->is_in_layer;
     net_tensor *weight = ptxn_want(net, HERE, name, ".weight", is_in_layer, x->width, width);
-    if (ptxn_has_scale(net, name)) {
-        x = ADD(net, NODE_LINEAR, .width = width, .operands = {x}, .tensor = weight);
-        x = map_if_declared(ptx_times, x, name, ".scale", 1, file, line);
-        return map_if_declared(ptx_plus, x, name, ".bias", width, file, line);
-    }
+    net_tensor *scale =
+        ptxn_has_scale(net, name) ? ptxn_want(net, HERE, name, ".scale", is_in_layer, 1, 0) : NULL;
     net_tensor *bias = ptxn_is_declared(net, name, ".bias", is_in_layer)
                            ? ptxn_want(net, HERE, name, ".bias", is_in_layer, width, 0)
                            : NULL;
-    return ADD(net, NODE_LINEAR, .width = width, .operands = {x}, .tensor = weight, .bias = bias);
+    return ADD(net, NODE_LINEAR, .width = width, .operands = {x}, .tensor = weight, .bias = bias,
+               .scale = scale);
 }
 
 ptx_act ptx_net_linear_of_both_at(ptx_act a, ptx_act b, const char *name, uint32_t width, PTX_AT)
@@ -180,25 +178,13 @@ ptx_act ptx_net_linear_of_both_at(ptx_act a, ptx_act b, const char *name, uint32
     return map_if_declared(ptx_plus, x, name, ".bias", width, file, line);
 }
 
-/* A linear with a scale is a map with that, and may be under a second one with its bias. */
-static bool is_linear(ptx_act x)
-{
-    for (int i = 0; i < 2 && x->kind == NODE_MAP; i++)
-        if (x->operands[1] && x->operands[1]->kind == NODE_VECTOR)
-            x = x->operands[0];
-    return x->kind == NODE_LINEAR;
-}
-
 /* `stride` is 0 for one run. */
 static ptx_act rows_of(ptx_act x, uint32_t stride, uint32_t first, uint32_t width, PTX_AT)
 {
     struct ptx_net_node part = *x;
-    if (x->stride || (stride && (x->bias || x->kind == NODE_VECTOR)))
+    if (x->stride || (stride && x->bias))
         return REFUSE_ACT(x->net,
                           "a linear that is sliced in runs has no bias, and is sliced once");
-    for (int i = 0; x->kind == NODE_MAP && i < 2; i++)
-        if (x->operands[i]->width == x->width)
-            part.operands[i] = rows_of(x->operands[i], stride, first, width, file, line);
     part.first_row += first;
     part.width = stride ? x->width / stride * width : width;
     part.run = stride ? width : 0;
@@ -223,12 +209,14 @@ ptx_act ptx_net_slice_at(ptx_act x, uint32_t first, uint32_t width, PTX_AT)
     if (!x)
         return NULL;
     const bool is_earlier = x->layer < x->net->layer;
-    if (!is_linear(x) && !is_earlier)
+    if (x->kind != NODE_LINEAR && !is_earlier)
         return REFUSE_ACT(x->net,
                           "only a linear's result can be sliced, or what is of an earlier layer");
-    if (!lies_within(x->net, x->width, is_linear(x) ? 8 : KBLOCK_WEIGHTS, first, width, file, line))
+    if (!lies_within(x->net, x->width, x->kind == NODE_LINEAR ? 8 : KBLOCK_WEIGHTS, first, width,
+                     file, line))
         return NULL;
-    const bool is_view = !is_linear(x) || (is_earlier && (first | width) % KBLOCK_WEIGHTS == 0);
+    const bool is_view =
+        x->kind != NODE_LINEAR || (is_earlier && (first | width) % KBLOCK_WEIGHTS == 0);
     return is_view ? ADD(x->net, NODE_PART, .width = width, .operands = {x}, .first_row = first)
                    : rows_of(x, 0, first, width, file, line);
 }
@@ -237,7 +225,7 @@ ptx_act ptx_net_slice_each_at(ptx_act x, uint32_t stride, uint32_t first, uint32
 {
     if (!x)
         return NULL;
-    if (!is_linear(x) || !stride || x->width % stride)
+    if (x->kind != NODE_LINEAR || !stride || x->width % stride)
         return REFUSE_ACT(x->net, "only a linear's result can be sliced, in whole runs");
     return lies_within(x->net, stride, 8, first, width, file, line)
                ? rows_of(x, stride, first, width, file, line)

@@ -60,7 +60,7 @@ typedef struct view {
 
 typedef enum term_kind {
     TERM_INPUT,  /* the stage's input `a` */
-    TERM_RESULT, /* of its matrix `a`, with the bias */
+    TERM_RESULT, /* of its matrix `a`, with the scale and the bias */
     TERM_NUMBER,
     TERM_SCALAR, /* a vector of one value */
     TERM_VECTOR,
@@ -86,7 +86,7 @@ typedef struct stage_matrix {
     uint32_t rows;
     uint32_t bias_pitch;  /* from one expert's to the next */
     uint32_t index, bias; /* by layer: in the net's list; and where it lies, or NONE */
-    uint32_t scale;       /* likewise, of the experts */
+    uint32_t scale;       /* likewise; one value, or one for each expert */
 } stage_matrix;
 
 enum { QUERY, KEY, VALUE, PARTS };

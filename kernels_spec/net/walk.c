@@ -134,6 +134,7 @@ static void list_node(ptx_net *net, ptx_act node)
     list_tensor(net, node->tensor);
     list_tensor(net, node->bias);
     list_tensor(net, node->scale);
+    net->has_scales |= node->scale != NULL;
     if (node->kind == NODE_DELTA)
         list_delta(net, node);
     if (node->kind == NODE_CHOICE) {

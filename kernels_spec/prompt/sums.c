@@ -37,11 +37,12 @@ static void load_row_facts(const multiplier *u, unsigned side, ptx_val *inverse,
 {
     ptx_val biases = MATRIX(u, bias), has_bias = ptx_and(ptx_ne(biases, NONE), ptx_eq(u->split, 0)),
             stored_scale = NULL;
-    if (u->expert) {
+    if (u->expert)
         biases = ptx_mad(u->expert, MATRIX(u, bias_pitch), biases);
-        stored_scale = load_if_there(u, ptx_ne(MATRIX(u, scale), NONE),
-                                     ptx_add(MATRIX(u, scale), u->expert), 1);
-    }
+    if (u->net->has_scales)
+        stored_scale =
+            load_if_there(u, ptx_ne(MATRIX(u, scale), NONE),
+                          u->expert ? ptx_add(MATRIX(u, scale), u->expert) : MATRIX(u, scale), 1);
     *bias = load_if_there(u, has_bias, ptx_add(biases, real_row_of(u, row_on(u, side))), 0);
     *inverse = scale_add(ptxd_row_inverse(exponent_on(u, side)), stored_scale, NULL);
 }

@@ -76,9 +76,13 @@ void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4])
     for (unsigned side = 0; side < 2; side++) {
         ptx_val entry = ptx_load_v2(table_entry(e, strip), side * TILE_ROWS),
                 exponent = ptx_and(ptx_elem(entry, 0), 255), place = ptx_shr(ptx_elem(entry, 0), 8);
+        ptx_val scale =
+            has_experts(e->stage)
+                ? NULL /* the workers have weighed a mix */
+                : ptxd_matrix_terms(e, NONE, ptx_u32(e->k, 0), place, ptx_ne(exponent, 0)).scale;
         for (uint32_t row = 0; row < f->rows; row++) {
-            ptx_val result = ptx_add(sums[row / 2][2 * side + row % 2],
-                                     ptx_bitcast(PTX_F32, ptx_elem(entry, 1))),
+            ptx_val result = scale_add(sums[row / 2][2 * side + row % 2], scale,
+                                       ptx_bitcast(PTX_F32, ptx_elem(entry, 1))),
                     is_there = ptx_and(ptx_ne(exponent, 0), f->is_in_use[row]);
             if (gives_logits(e->stage)) {
                 hand_out_logit(f, row, place, is_there, result);
@@ -97,7 +101,7 @@ void ptxr_hand_on_expert(const finisher *f, ptx_val index, ptx_val strip, ptx_va
     for (unsigned side = 0; side < 2; side++) {
         ptx_val entry = ptx_load(table_entry(e, strip), side * TILE_ROWS),
                 place = ptx_shr(entry, 8), is_there = ptx_ne(entry, 0);
-        const expert_terms t = ptxd_expert_terms(e, NONE, expert, place, is_there);
+        const matrix_terms t = ptxd_matrix_terms(e, NONE, expert, place, is_there);
         for (uint32_t row = 0; row < f->rows; row++) {
             ptx_val rank = rank_in(e, expert, row_of(e, row));
             port to = f->ports[row];

@@ -198,6 +198,7 @@ TEST(fourteen_formats_in_one_file)
 TEST(nvfp4_with_its_second_scales)
 {
     check("tiny-yarn --mix nvfp4 --set hidden=320 --set ffn=192", "");
+    check("tiny-qwen35 --mix nvfp4 --set layers=2 --set period=2", ""); /* ssm_beta has 6 rows */
 }
 
 TEST(the_reference_in_numpy_agrees)
