@@ -29,11 +29,17 @@ static ptx_val eps_of(const stage_list *list, ptx_val number)
     return ptx_bitcast(PTX_F32, ptxl_lookup(number, bits, list->net->deltas));
 }
 
-/* A fork has no other past. No block reads what this changes. */
+static ptx_val is_same(ptx_val a, ptx_val b)
+{
+    return ptx_eq(ptx_to_int(a), ptx_to_int(b));
+}
+
+/* A fork has no other past. No block reads what this changes, since a sequence that is at its
+ * snapshot takes none. */
 static void tell_owner(ptx_val sequence, ptx_val owner, ptx_val position)
 {
     ptx_fn *k = ptx_fn_of(owner);
-    PTX_IF(k, ptx_eq(ptx_to_int(owner), ptx_to_int(sequence))) {
+    PTX_IF(k, is_same(owner, sequence)) {
         ptxl_mark_slot(owner, ptx_u32(k, SNAPSHOT), position);
     }
     PTX_ELSE(k) {
@@ -59,6 +65,8 @@ ptx_fn *ptxk_keep_kernel(ptx_module *m, const stage_list *list)
             number = ptx_sreg(k, PTX_CTAID_Y), zero = ptx_u32(k, 0);
     PTX_IF(k, is_given(owner)) {
         ptx_return_if(k, ptx_ne(SEQUENCE(owner, PTX_U32, position), position));
+        ptx_return_if(k, ptx_and(is_same(owner, sequence),
+                                 ptx_eq(SEQUENCE(sequence, PTX_U32, slot), SNAPSHOT)));
         PTX_IF(k, ptx_eq(ptx_or(ptx_or(thread, head), number), 0)) {
             tell_owner(sequence, owner, position);
         }

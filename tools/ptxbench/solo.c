@@ -5,8 +5,9 @@
 
 static int load(solo *s, const bench_context *bench, const char *path)
 {
+    const bool has_spare_sms = ptx_device_get_info(bench->device)->sm_count > 2;
     const ptx_model_options options = {sizeof options, .rows = s->has_one_row ? 1 : 16,
-                                       .blocks = bench->simulated ? 2 : 0};
+                                       .blocks = bench->simulated && has_spare_sms ? 2 : 0};
     CLI_TRY(cli_load_model(&bench->devices, path, &options, &s->model));
     return CLI_OK;
 }

@@ -110,6 +110,26 @@ TEST(a_snapshot_serves_until_a_rewind_goes_past_it)
     on_every_path(rewind_to_snapshot);
 }
 
+TEST(a_snapshot_where_the_last_one_is_has_no_race_and_changes_nothing)
+{
+    ptx_device *device;
+    const uint32_t tokens[] = {3, 1, 4};
+    assert_ok(ptx_device_open("sim:checks=511", NULL, &device));
+    test_model t = test_open_model(test_shape(TEST_DELTA_NET), device, NULL, 0);
+    float *logits[2];
+    free(test_feed(&t, tokens, 2, 2, PTX_PATH_DECODE));
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(ptx_sequence_snapshot(t.sequence, NULL));
+        logits[i] = test_feed(&t, tokens, 3, 1, PTX_PATH_DECODE);
+        assert_ok(ptx_sequence_rewind(t.sequence, NULL, 2));
+    }
+    assert_memory_equal(logits[0], logits[1], 3 * sizeof(float) * t.vocab);
+    free(logits[0]);
+    free(logits[1]);
+    test_close_model(&t);
+    ptx_device_close(device);
+}
+
 static void fork_and_save(const rig *r)
 {
     const test_model other = test_another_sequence(&r->t, r->pool, CONTEXT),
