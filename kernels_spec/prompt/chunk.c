@@ -37,6 +37,14 @@ static void judge(const frame *f, ptx_val given, uint32_t vocab, ptx_val *positi
     *status = ptx_select(ptx_ne(before, SEQUENCE_OK), before, now);
 }
 
+/* A rewind feeds tokens from where the sequence remembers them. */
+static ptx_val is_replayed(ptx_val given, ptx_val position)
+{
+    ptx_val own = SEQUENCE_POINTER(SEGMENT_POINTER(given, PTX_U8, sequence), PTX_U32, tokens);
+    return ptx_eq(ptx_to_int(ptx_offset(own, position)),
+                  ptx_to_int(SEGMENT_POINTER(given, PTX_U32, tokens)));
+}
+
 ptx_fn *ptxp_begin_kernel(ptx_module *m, const ptx_net *net)
 {
     const frame f =
@@ -61,7 +69,7 @@ ptx_fn *ptxp_begin_kernel(ptx_module *m, const ptx_net *net)
             ptx_min(ptx_load(SEGMENT_POINTER(given, PTX_U32, tokens), i), net->shape.vocab - 1);
         ptx_store(k, ptx_arg(k, "row_tokens"), row, token);
         if (net->deltas) {
-            PTX_IF(k, ptx_eq(status, SEQUENCE_OK)) {
+            PTX_IF(k, ptx_and(ptx_eq(status, SEQUENCE_OK), ptx_not(is_replayed(given, position)))) {
                 remember_token(SEGMENT_POINTER(given, PTX_U8, sequence), ptx_add(position, i),
                                token);
             }
