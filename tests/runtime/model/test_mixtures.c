@@ -70,7 +70,7 @@ TEST(a_pass_has_one_function_for_the_products_of_many_formats)
     enum { COUNT = 9 };
     static const char *const shapes[] = {
         "tiny --set layers=7 --set ffn=2816",
-        "tiny-qwen3moe --set layers=10 --set expert_ffn=256 --set experts=4 --set experts_used=2"};
+        "tiny-qwen3moe --set layers=7 --set expert_ffn=256 --set experts=4 --set experts_used=2"};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         char shape[256];
         (void)snprintf(shape, sizeof shape, "%s --mix motley" TEST_SMALL " --set hidden=256",
@@ -80,7 +80,7 @@ TEST(a_pass_has_one_function_for_the_products_of_many_formats)
         test_model t = test_open_model(test_shape(shape), NULL, &options, 0);
         const char *text = ptx_model_get_info(t.model)->text;
         assert_in_range(count_of(text, "// In "), 13, 14);
-        assert_in_range(count_of(text, "// Matrix "), 1, 20);
+        assert_in_range(count_of(text, "// Matrix "), 1, 5);
         uint32_t *tokens = test_tokens(&t, 0, COUNT);
         float *at_once = test_feed(&t, tokens, COUNT, COUNT, PTX_PATH_DECODE);
         assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0));
