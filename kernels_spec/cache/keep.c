@@ -29,11 +29,6 @@ static ptx_val eps_of(const stage_list *list, ptx_val number)
     return ptx_bitcast(PTX_F32, ptxl_lookup(number, bits, list->net->deltas));
 }
 
-static ptx_val is_same(ptx_val a, ptx_val b)
-{
-    return ptx_eq(ptx_to_int(a), ptx_to_int(b));
-}
-
 /* A fork has no other past. No block reads what this changes, since a sequence that is at its
  * snapshot takes none. */
 static void tell_owner(ptx_val sequence, ptx_val owner, ptx_val position)

@@ -39,7 +39,7 @@ static task task_at(const emitter *e, const division *d, ptx_val index, ptx_val 
     index = take_part(&d->plan, index, &t);
     ptx_val set = ptx_rem(index, sets),
             in_group = ptx_mul(ptx_div(set, kv_heads), d->plan.set_heads);
-    ptx_val span = ptx_mul(ceil_div_val(ptx_sub(end, d->first), ptx_mul(d->splits, STEP)), STEP);
+    ptx_val span = span_of(ptx_sub(end, d->first), d->splits);
     t.split = ptx_select(d->is_split, ptx_div(index, sets), 0);
     t.head = ptx_select(d->is_split, ptx_mad(ptx_rem(set, kv_heads), group, in_group), index);
     t.heads = ptx_select(d->is_split, ptx_min(ptx_sub(group, in_group), d->plan.set_heads), 1);

@@ -64,6 +64,12 @@ static inline ptx_val take_part(const attention_plan *plan, ptx_val index, task 
     return ptx_div(index, plan->parts);
 }
 
+/* The positions in each of `splits`, which are whole steps. */
+static inline ptx_val span_of(ptx_val positions, ptx_val splits)
+{
+    return ptx_mul(ceil_div_val(positions, ptx_mul(splits, STEP)), STEP);
+}
+
 /* A query head in shared memory, as two f16 terms whose sum it is. Each pair of dimensions has a
  * word of coarse terms and a word of fine ones, so that one load is an operand of mma as it stands.
  */

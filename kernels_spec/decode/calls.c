@@ -1,6 +1,5 @@
 /* Products as device functions. Those take whole k-blocks of a tape, in formats with codes. */
 #include <stdio.h>
-#include <string.h>
 
 #include "product.h"
 
@@ -22,6 +21,15 @@ static void list_values(const weight_format *format, weight_tile *tile, activati
     }
 }
 
+ptx_val ptxd_next_parameter(ptx_fn *k, const char *type, unsigned *count)
+{
+    char name[16], declaration[32];
+    (void)snprintf(name, sizeof name, "a%u", (*count)++);
+    (void)snprintf(declaration, sizeof declaration, "%s %s", type, name);
+    ptx_params(k, declaration);
+    return ptx_arg(k, name);
+}
+
 static ptx_fn *product_function(ptx_module *m, const weight_format *format,
                                 const codebook_layout *codebooks)
 {
@@ -32,15 +40,12 @@ static ptx_fn *product_function(ptx_module *m, const weight_format *format,
     activations x = {0};
     ptx_val *values[ARGUMENTS];
     list_values(format, &tile, &x, values);
-    for (unsigned i = 0; i < ARGUMENTS; i++) {
-        (void)snprintf(name, sizeof name, "%sa%u",
-                       !i                        ? "shared u32 *"
-                       : i < PLACES + 2 * SLICES ? "u32 "
-                                                 : "f32 ",
-                       i);
-        ptx_params(k, name);
-        *values[i] = ptx_arg(k, strrchr(name, 'a'));
-    }
+    for (unsigned i = 0, count = 0; i < ARGUMENTS; i++)
+        *values[i] = ptxd_next_parameter(k,
+                                         !i                        ? "shared u32 *"
+                                         : i < PLACES + 2 * SLICES ? "u32"
+                                                                   : "f32",
+                                         &count);
     ptx_params(k, "shared u32 *codebook");
     ptx_val lane = tile.matrix_lane;
     tile = ptxd_tile(tile.start, tile.rows, lane);

@@ -263,6 +263,7 @@ stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_
 /* One of whole k-blocks, whose `strips` and `most_rows` are left out. */
 stretch ptxd_whole_stretch(const weight_format *format, ptx_val rows, ptx_val width);
 ptx_val ptxd_group_width(const product_plan *p, ptx_val group); /* in k-blocks */
+ptx_val ptxd_has_kblock(const product_plan *p, ptx_val group, ptx_val kblock);
 tile_place ptxd_tile_place(const emitter *e, const stretch *s, ptx_val strip, ptx_val kblock);
 
 /* Calls `each` with the segment's stretch, in a branch for each format that it has in some layer,

@@ -90,13 +90,6 @@ static void take_input(worker *w, ptx_val round)
     }
 }
 
-static ptx_val has_kblock(const worker *w)
-{
-    const product_plan *p = w->p;
-    return p->kblocks % p->width ? ptx_lt(ptx_mad(w->group, p->width, w->kblock), p->kblocks)
-                                 : ptx_bool(w->e->k, 1);
-}
-
 /* ---- The products ---- */
 
 static ptx_val product_of(const worker *w, const weight_format *format, const weight_tile *tile)
@@ -179,7 +172,7 @@ static void multiply_strips(const void *user, unsigned segment_index, const stre
 
 static void begin_group(worker *w, ptx_val round)
 {
-    w->is_busy = has_kblock(w);
+    w->is_busy = ptxd_has_kblock(w->p, w->group, w->kblock);
     if (!w->reads_first)
         take_input(w, round);
     if (w->p->groups > 1)
@@ -252,7 +245,7 @@ static void walk_experts(emitter *e, const product_plan *p, const share *s, ptx_
         ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
         if (!is_kept) {
             w.input = input_of(e, rank);
-            w.is_busy = has_kblock(&w);
+            w.is_busy = ptxd_has_kblock(p, w.group, w.kblock);
             take_input(&w, ptx_or(round, rank));
             ptx_val is_last = ptx_eq(w.group, p->groups - 1);
             w.input = input_of(e, ptx_select(is_last, ptx_add(rank, teams), rank));

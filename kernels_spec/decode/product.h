@@ -48,6 +48,8 @@ typedef struct product_calls {
 
 product_calls ptxd_product_calls(ptx_module *m, const ptx_net *net,
                                  const codebook_layout *codebooks);
+/* Gives a function its parameter number `*count`, and counts it. */
+ptx_val ptxd_next_parameter(ptx_fn *k, const char *type, unsigned *count);
 /* As ptxd_product. `calls` may be NULL. */
 ptx_val ptxd_product_by(const product_calls *calls, const weight_format *format,
                         const weight_tile *tile, const activations *x);

@@ -55,6 +55,12 @@ ptx_val ptxd_group_width(const product_plan *p, ptx_val group)
                                  : ptx_u32(ptx_fn_of(group), p->width);
 }
 
+ptx_val ptxd_has_kblock(const product_plan *p, ptx_val group, ptx_val kblock)
+{
+    return p->kblocks % p->width ? ptx_lt(ptx_mad(group, p->width, kblock), p->kblocks)
+                                 : ptx_bool(ptx_fn_of(group), 1);
+}
+
 stretch ptxd_whole_stretch(const weight_format *format, ptx_val rows, ptx_val width)
 {
     stretch s = {format, .rows = rows, .width = width};

@@ -13,6 +13,11 @@ static inline ptx_val is_given(ptx_val pointer)
     return ptx_ne(ptx_to_int(pointer), 0);
 }
 
+static inline ptx_val is_same(ptx_val pointer, ptx_val other)
+{
+    return ptx_eq(ptx_to_int(pointer), ptx_to_int(other));
+}
+
 static inline ptx_val row_at(ptx_val matrix, ptx_val row, uint32_t width)
 {
     return ptx_offset(matrix, ptx_mul_wide(row, width));

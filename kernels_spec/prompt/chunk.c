@@ -41,8 +41,7 @@ static void judge(const frame *f, ptx_val given, uint32_t vocab, ptx_val *positi
 static ptx_val is_replayed(ptx_val given, ptx_val position)
 {
     ptx_val own = SEQUENCE_POINTER(SEGMENT_POINTER(given, PTX_U8, sequence), PTX_U32, tokens);
-    return ptx_eq(ptx_to_int(ptx_offset(own, position)),
-                  ptx_to_int(SEGMENT_POINTER(given, PTX_U32, tokens)));
+    return is_same(ptx_offset(own, position), SEGMENT_POINTER(given, PTX_U32, tokens));
 }
 
 ptx_fn *ptxp_begin_kernel(ptx_module *m, const ptx_net *net)

@@ -30,8 +30,7 @@ static task task_of(const emitter *e, ptx_val set, ptx_val set_heads, ptx_val sp
     const stage_attention *a = &e->stage->attention;
     const uint32_t group = a->heads / a->kv_heads;
     ptx_val in_group = ptx_mul(ptx_div(set, a->kv_heads), set_heads), end = ptx_add(e->position, 1);
-    ptx_val span =
-        ptx_mul(ceil_div_val(ptx_sub(end, first_seen(e)), ptx_mul(splits_of(e), STEP)), STEP);
+    ptx_val span = span_of(ptx_sub(end, first_seen(e)), splits_of(e));
     t.kv_head = ptx_rem(set, a->kv_heads);
     t.head = ptx_mad(t.kv_head, group, in_group);
     t.heads = ptx_min(ptx_sub(group, in_group), set_heads);

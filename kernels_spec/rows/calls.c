@@ -1,8 +1,7 @@
 /* A group's segments as a device function, which ptxas compiles once for each format, and not once
  * for each format of each matrix. A call takes all segments, since an operand that outlives a call
  * is held twice, and spills. */
-#include <stdio.h>
-
+#include "kernels_spec/decode/product.h"
 #include "kernels_spec/decode/ring.h"
 #include "worker.h"
 
@@ -54,28 +53,19 @@ static void take_ring_state(const emitter *e, ptx_val state)
 
 /* ---- The function ---- */
 
-static ptx_val next_parameter(ptx_fn *k, const char *type, unsigned *count)
-{
-    char name[16], declaration[24];
-    (void)snprintf(name, sizeof name, "a%u", (*count)++);
-    (void)snprintf(declaration, sizeof declaration, "%s %s", type, name);
-    ptx_params(k, declaration);
-    return ptx_arg(k, name);
-}
-
 static void receive_operand(worker *w, ptx_val chosen, bool mixes)
 {
     ptx_fn *k = w->e->k;
     unsigned count = WORDS;
     for (uint32_t group = 0; group < w->e->rows / ROW_GROUP; group++) {
         for (unsigned step = 0; step < 2 * SLICES; step++) {
-            ptx_val both = next_parameter(k, "u64", &count);
+            ptx_val both = ptxd_next_parameter(k, "u64", &count);
             w->x.steps[group][step] =
                 ptx_vec(ptx_half(PTX_U32, both, 0), ptx_half(PTX_U32, both, 1));
         }
         for (unsigned row = 2 * group; row < 2 * group + 2; row++) {
-            w->x.scales[group][row % 2] = next_parameter(k, "f32", &count);
-            w->shares[row] = mixes ? next_parameter(k, "f32", &count) : NULL;
+            w->x.scales[group][row % 2] = ptxd_next_parameter(k, "f32", &count);
+            w->shares[row] = mixes ? ptxd_next_parameter(k, "f32", &count) : NULL;
             w->is_chosen[row] = ptx_ne(ptx_and(chosen, 1U << row), 0);
         }
     }
@@ -117,7 +107,7 @@ ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t 
         ptx_function(m, "u64", rows == MOST_ROWS ? "segments_of_rows" : "segments_of_few_rows", "");
     ptx_val words[WORDS];
     for (unsigned i = 0, count = 0; i < WORDS; i++) {
-        ptx_val given = next_parameter(k, "u32", &count);
+        ptx_val given = ptxd_next_parameter(k, "u32", &count);
         words[i] = i < SHARED ? given : uniform(given);
     }
     emitter e = {k,

@@ -45,10 +45,8 @@ static void take_operand(worker *w, ptx_val group, ptx_val is_in_team, ptx_val i
                          ptx_val is_leading)
 {
     const emitter *e = w->e;
-    const product_plan *p = w->p;
     ptx_val kblock = kblock_in(w, group);
-    w->is_busy =
-        p->kblocks % p->width ? ptx_and(ptx_lt(kblock, p->kblocks), is_in_team) : is_in_team;
+    w->is_busy = ptx_and(ptxd_has_kblock(w->p, group, w->kblock), is_in_team);
     w->x = ptxr_await_operand(e, &w->loads, w->is_busy);
     ptxr_average_slices(e, &w->x);
     for (uint32_t i = 0; i < e->rows / ROW_GROUP && w->x.squares[i]; i++) {

@@ -300,12 +300,10 @@ TEST(a_large_model_has_a_prefetcher_only_where_the_producer_has_time_for_it)
     const struct {
         const char *keys[2];
         bool has_prefetcher;
-    } cases[] = {{{"rate=1693", "ffn=18944"}, true},
-                 {{"rate=2431", "ffn=18944"}, false},
-                 {{"rate=2431", "ffn=1024"}, true},
-                 {{"rate=2431", "tuning=lead=99999"}, true},
-                 {{"rate=2431", "tuning=lead=1"}, false},
-                 {{"rate=0", "ffn=1024"}, false}};
+    } cases[] = {
+        {{"rate=1693", "ffn=18944"}, true},      {{"rate=2431", "ffn=18944"}, false},
+        {{"rate=2431", "ffn=1024"}, true},       {{"rate=2431", "tuning=lead=99999"}, true},
+        {{"rate=2431", "tuning=lead=1"}, false}, {{"rate=0", "ffn=1024"}, false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_module *m = ptx_module_new("sm_90a");
         assert_non_null(ptx_catalogue_build(m, "decode_token", cases[i].keys, 2));
