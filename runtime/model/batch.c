@@ -60,12 +60,27 @@ static void list_lifetimes(const batch *b, ptx_lifetime *next)
                     b->logit_rows * word * round_up(list->net->shape.vocab, 8));
 }
 
+/* They follow the last that keeps anything, or that deals out the experts' seats for them. */
+static uint32_t tail_of(const stage_list *list)
+{
+    uint32_t tail = list->count - 2;
+    while (has_logits(list) && tail > list->first && list->stages[tail - 1].kind != STAGE_EMBED &&
+           list->stages[tail - 1].kind != STAGE_ATTENTION &&
+           list->stages[tail - 1].kind != STAGE_DELTA)
+        tail--;
+    for (const buffer *each = list->buffers; each < list->buffers + list->buffer_count; each++)
+        if (each->kind == BUFFER_CHOICE && crosses(each, tail))
+            tail = least(each->last_reader + 1, list->count - 2);
+    return tail;
+}
+
 static ptx_status plan(batch *b, ptx_model *model)
 {
     b->model = model;
     if (!ptxn_lower(model->net, APART_AND_SPLIT, &b->list))
         return ptx_pass_on(model->net);
     b->census = ptxl_census(model->net);
+    b->tail = tail_of(&b->list);
     choose_chunk(b);
     const size_t count = (size_t)b->list.buffer_count + model->net->attentions + BATCH_TABLES;
     b->places = calloc(count, sizeof *b->places);

@@ -33,6 +33,7 @@ struct batch {
     stage_list list;
     format_census census;
     uint32_t chunk, logit_rows; /* the most tokens, and outputs, at once */
+    uint32_t tail;              /* the first of the stages that serve only the outputs */
     ptx_lifetime *places;       /* by buffer, then by attention, then by table */
     uint64_t bytes;
 

@@ -5,6 +5,7 @@ typedef struct chunk {
     batch *b;
     ptx_stream *stream;
     uint32_t segments, rows, outputs;
+    uint32_t first; /* the stage in hand leaves out the rows before it; a multiple of 8 */
 } chunk;
 
 #define SEGMENTS(c)                                                                                \
@@ -82,15 +83,24 @@ typedef struct stage_data {
     uint64_t inputs[MOST_INPUTS], outputs[MOST_OUTPUTS];
 } stage_data;
 
-static stage_data data_of(const batch *b, const stage *s)
+static ptx_devptr rows_of(const chunk *c, const view *of)
+{
+    const buffer *each = &c->b->list.buffers[of->buffer];
+    const uint64_t each_row = each->kind != BUFFER_OPERAND                    ? token_bytes_in(each)
+                              : c->b->list.stages[each->writer].experts.count ? 0
+                                                                              : SLAB_BYTES;
+    return buffer_at(c->b, of->buffer) + c->first * each_row;
+}
+
+static stage_data data_of(const chunk *c, const stage *s)
 {
     stage_data d = {0};
     for (uint32_t i = 0; i < s->term_count; i++)
         d.data[i] = s->terms[i].datum;
     for (uint32_t i = 0; i < s->input_count; i++)
-        d.inputs[i] = moved(buffer_at(b, s->inputs[i].buffer), s->inputs[i].shift);
+        d.inputs[i] = moved(rows_of(c, &s->inputs[i]), s->inputs[i].shift);
     for (uint32_t i = 0; i < s->output_count; i++)
-        d.outputs[i] = buffer_at(b, s->outputs[i].buffer);
+        d.outputs[i] = rows_of(c, &s->outputs[i]);
     return d;
 }
 
@@ -109,13 +119,20 @@ static ptx_status embed(const chunk *c, const stage *s)
                   sizeof(placement)));
 }
 
+/* Experts' seats are counted from the first row in hand. */
+static uint32_t first_seat(const chunk *c, const stage *s)
+{
+    return s->experts.count ? 0 : c->first;
+}
+
 static ptx_status elementwise(const chunk *c, const stage *s, uint32_t rows)
 {
-    const stage_data d = data_of(c->b, s);
+    const stage_data d = data_of(c, s);
     const ptx_named_kernel *kernel = c->b->kernels[s->body];
-    const ptx_launch launch = ptx_on_grid(kernel, rows, most(s->experts.choices, 1));
+    const ptx_launch launch = ptx_on_grid(kernel, rows - c->first, most(s->experts.choices, 1));
     return PTX_LAUNCH(c->stream, kernel, &launch, PTX_ARG("vectors", c->b->model->vectors),
-                      PTX_ARG("scales", scales_at(c->b, &s->outputs[s->output_count - 1])),
+                      PTX_ARG("scales", scales_at(c->b, &s->outputs[s->output_count - 1]) +
+                                            first_seat(c, s) * sizeof(float)),
                       PTX_ARG("pitch", pitch_of(s, rows)),
                       PTX_ARG("pairs", LIST_AT(c->b, s, pairs)), PTX_ARG("norm", s->norm.weights),
                       PTX_ARG("eps", s->norm.eps), PTX_BYTES("data", d.data, sizeof d.data),
@@ -126,7 +143,7 @@ static ptx_status elementwise(const chunk *c, const stage *s, uint32_t rows)
 static ptx_status attend(const chunk *c, const stage *s)
 {
     const stage_attention *a = &s->attention;
-    const stage_data d = data_of(c->b, s);
+    const stage_data d = data_of(c, s);
     const ptx_named_kernel *kernels = c->b->kernels[s->body];
     const uint32_t heads = a->heads + (a->is_borrowed ? 0 : a->kv_heads);
     ptx_launch launches[] = {
@@ -149,7 +166,7 @@ static ptx_status attend(const chunk *c, const stage *s)
 
 static ptx_status run_delta(const chunk *c, const stage *s)
 {
-    const stage_data d = data_of(c->b, s);
+    const stage_data d = data_of(c, s);
     const ptx_named_kernel *kernel = c->b->kernels[s->body];
     const ptx_launch launch = ptx_on_grid(kernel, c->b->list.net->delta.heads, c->segments);
     return PTX_LAUNCH(c->stream, kernel, &launch, PTX_ARG("out", d.outputs[0]),
@@ -164,10 +181,10 @@ static ptx_status choose(const chunk *c, const stage *s)
     const ptx_named_kernel *kernels = c->b->kernels[s->body];
     for (unsigned i = 0; i < 2; i++) {
         const ptx_launch launch =
-            ptx_on_grid(&kernels[i], i ? 1 : ceil_div(c->rows, PROMPT_CHOOSERS), 1);
+            ptx_on_grid(&kernels[i], i ? 1 : ceil_div(c->rows - c->first, PROMPT_CHOOSERS), 1);
         PTX_TRY(PTX_LAUNCH(
-            c->stream, &kernels[i], &launch, PTX_ARG("scores", data_of(c->b, s).inputs[0]),
-            PTX_ARG("tokens", c->rows), PTX_ARG("scale", s->experts.scale),
+            c->stream, &kernels[i], &launch, PTX_ARG("scores", data_of(c, s).inputs[0]),
+            PTX_ARG("tokens", c->rows - c->first), PTX_ARG("scale", s->experts.scale),
             PTX_ARG("ranges", LIST_AT(c->b, s, ranges)), PTX_ARG("pairs", LIST_AT(c->b, s, pairs)),
             PTX_ARG("seats", LIST_AT(c->b, s, seats))));
     }
@@ -188,15 +205,15 @@ static ptx_status queue_stage(const chunk *c, const stage *s)
     case STAGE_CHOICE:
         return choose(c, s);
     default:
-        return ptx_queue_product(c->b, c->stream, s, buffer_at(c->b, s->outputs[0].buffer), 0,
-                                 c->rows, pitch_of(s, c->rows));
+        return ptx_queue_product(c->b, c->stream, s, rows_of(c, s->outputs), first_seat(c, s),
+                                 c->rows - c->first, pitch_of(s, c->rows));
     }
 }
 
 /* The stage before the logits takes only the rows that give outputs. */
 static ptx_status compute_logits(const chunk *c, const stage *s)
 {
-    const stage_data d = data_of(c->b, s);
+    const stage_data d = data_of(c, s);
     const ptx_devptr sums = table_at(c->b, TABLE_LOGITS);
     PTX_TRY(elementwise(c, s - 1, c->outputs));
     for (uint32_t first = 0; first < c->outputs; first += c->b->logit_rows) {
@@ -211,15 +228,28 @@ static ptx_status compute_logits(const chunk *c, const stage *s)
     return PTX_OK;
 }
 
+/* No later token needs anything of these stages, so they begin at the first row with an output. */
+static ptx_status queue_tail(const chunk *c, const step_part *parts)
+{
+    const stage_list *list = &c->b->list;
+    chunk tail = *c;
+    for (; !parts->outputs; parts++)
+        tail.first += parts->count;
+    tail.first = (tail.first + parts->count - parts->outputs) / 8 * 8;
+    for (uint32_t i = c->b->tail; i < list->count - 2; i++)
+        PTX_TRY(queue_stage(&tail, &list->stages[i]));
+    return compute_logits(c, &list->stages[list->count - 1]);
+}
+
 static ptx_status queue_chunk(const chunk *c, const step_part *parts)
 {
     const stage_list *list = &c->b->list;
     PTX_TRY(send_tokens(c, parts));
     PTX_TRY(list_rows(c, parts));
-    for (uint32_t i = list->first; i < least(list->end, list->count - 2); i++)
+    for (uint32_t i = list->first; i < least(list->end, c->b->tail); i++)
         PTX_TRY(queue_stage(c, &list->stages[i]));
     if (c->outputs)
-        PTX_TRY(compute_logits(c, &list->stages[list->count - 1]));
+        PTX_TRY(queue_tail(c, parts));
     const ptx_launch launch = ptx_on_grid(&c->b->end, c->segments, 1);
     return PTX_LAUNCH(c->stream, &c->b->end, &launch, SEGMENTS(c), OUTPUTS(c));
 }

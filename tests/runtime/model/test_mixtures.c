@@ -56,6 +56,40 @@ TEST(no_token_depends_on_its_company)
     }
 }
 
+/* The last layer leaves out the tokens before the first output. */
+TEST(a_batch_gives_the_same_last_output_alone_as_among_all)
+{
+    enum { COUNT = 21, UNSEEN = 9 };
+    static const char *const shapes[] = {(TEST_EXPERTS), "tiny-qwen35moe --set layers=2",
+                                         "tiny-gemma4-moe --set layers=2 --set period=2"};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        test_model t = test_open_model(test_shape(shapes[i]), NULL, NULL, 0),
+                   other = test_another_sequence(&t, NULL, 0);
+        const size_t row = sizeof(float) * t.vocab;
+        uint32_t *tokens = test_tokens(&t, 0, COUNT);
+        float *all = test_feed(&t, tokens, COUNT, COUNT, PTX_PATH_BATCH);
+        ptx_step steps[] = {
+            {sizeof *steps, other.sequence, tokens, .count = UNSEEN, .outputs = PTX_OUTPUTS_NONE,
+             PTX_PATH_BATCH},
+            {sizeof *steps, t.sequence, tokens, .count = COUNT, .path = PTX_PATH_BATCH}};
+        assert_ok(ptx_alloc(t.device, row, &steps[1].logits));
+        assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0));
+        assert_ok(ptx_model_step(t.model, NULL, steps, 2));
+        assert_ok(ptx_sequence_wait(t.sequence, NULL, NULL));
+        float *last = test_download(t.device, steps[1].logits, row),
+              *next = test_feed(&other, tokens + UNSEEN, 1, 1, PTX_PATH_BATCH);
+        assert_memory_equal(last, all + (size_t)(COUNT - 1) * t.vocab, row);
+        assert_memory_equal(next, all + (size_t)UNSEEN * t.vocab, row);
+        free(next);
+        free(last);
+        free(all);
+        free(tokens);
+        ptx_free(t.device, steps[1].logits);
+        ptx_sequence_free(other.sequence);
+        test_close_model(&t);
+    }
+}
+
 static size_t count_of(const char *text, const char *part)
 {
     size_t count = 0;
