@@ -226,7 +226,7 @@ static ptx_fn *emit_prompt_kernels(ptx_module *m, ptx_net *net, const decode_pla
     if (ptxn_lower(net, APART_AND_SPLIT, &list)) {
         ptxp_stage_kernels(m, &list, kernels);
         ptxp_logits_kernel(m, &list.stages[list.count - 1]);
-        ptxp_multiply_kernels(m, net,
+        ptxp_multiply_kernels(m, &list,
                               least(tile ? tile : MOST_TILE_TOKENS, most_tile_tokens(has_wgmma)),
                               has_wgmma, multipliers);
         for (uint32_t body = 0; body < list.body_count && !attend; body++)

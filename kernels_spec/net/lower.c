@@ -318,6 +318,32 @@ static void spell_stages(const lowerer *l)
     }
 }
 
+/* Such results are rounded to f16 next, so they lose little by being packed. */
+static bool only_makes_operands(const stage *s, const view *of)
+{
+    bool does = s->kind == STAGE_ELEMENTWISE;
+    for (const view *in = s->inputs; in < s->inputs + s->input_count; in++)
+        does &= in->buffer != of->buffer || (!in->shift && in->width > 1);
+    for (const view *out = s->outputs; out < s->outputs + s->output_count; out++)
+        does &= out->kind == BUFFER_OPERAND;
+    return does;
+}
+
+/* As f32, a chunk of wide results does not stay in L2. */
+static void pack_results(stage_list *list)
+{
+    const uint32_t least_width = 8192;
+    for (stage *s = list->stages; s + 1 < list->stages + list->count; s++) {
+        view *out = s->outputs;
+        out->is_packed = s->kind == STAGE_PRODUCT && !s->experts.count && out->splits == 1 &&
+                         out->width >= least_width &&
+                         list->buffers[out->buffer].last_reader == s->index + 1 &&
+                         only_makes_operands(s + 1, out);
+        for (view *in = s[1].inputs; in < s[1].inputs + s[1].input_count; in++)
+            in->is_packed = out->is_packed && in->buffer == out->buffer;
+    }
+}
+
 bool ptxn_lower(ptx_net *net, lowering how, stage_list *list)
 {
     *list = (stage_list){.net = net};
@@ -331,6 +357,8 @@ bool ptxn_lower(ptx_net *net, lowering how, stage_list *list)
     } else {
         ptxn_fail(net, PTX_ERR_NO_MEMORY, "out of memory");
     }
+    if (!has_failed(net) && how == APART_AND_SPLIT)
+        pack_results(list);
     if (!has_failed(net))
         ptxn_share_bodies(net, list);
     if (!has_failed(net))

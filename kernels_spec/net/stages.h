@@ -56,6 +56,7 @@ typedef struct view {
     uint32_t has_scales; /* of an operand; one that attention or a delta net makes is in range as it
                             is */
     uint32_t has_squares; /* of an operand in a pass, whose norm is left to its product */
+    uint32_t is_packed;   /* in a batch: two results to a word, in the first half of each row */
 } view;
 
 typedef enum term_kind {

@@ -2,6 +2,7 @@
  * The parameter `data` has each term's datum, and `inputs` and `outputs` the buffers' addresses. */
 #include "frame.h"
 #include "kernels_spec/common/rank.h"
+#include "packed.h"
 
 enum { MOST_THREADS = 1024, LOGIT_THREADS = 256 };
 
@@ -21,15 +22,28 @@ static ptx_val start_of(const held_row *r, uint32_t value)
     return ptx_mad(r->f.thread, 4, value * r->threads);
 }
 
-static void load_row(const held_row *r, ptx_val row, ptx_val *values)
+static ptx_val loaded_from(const held_row *r, uint32_t value)
 {
     const uint32_t width = r->stage->width;
+    return (value + 4) * r->threads <= width ? start_of(r, value)
+                                             : ptx_min(start_of(r, value), width - 4);
+}
+
+static void load_row(const held_row *r, ptx_val row, ptx_val *values)
+{
     for (uint32_t i = 0; i < r->terms.count; i += 4) {
-        ptx_val four =
-            ptx_load_v4(row, (i + 4) * r->threads <= width ? start_of(r, i)
-                                                           : ptx_min(start_of(r, i), width - 4));
+        ptx_val four = ptx_load_v4(row, loaded_from(r, i));
         for (unsigned j = 0; j < 4; j++)
             values[i + j] = ptx_elem(four, j);
+    }
+}
+
+static void load_packed_row(const held_row *r, ptx_val row, ptx_val *values)
+{
+    for (uint32_t i = 0; i < r->terms.count; i += 4) {
+        ptx_val two = ptx_load_vec(row, ptx_div(loaded_from(r, i), 2), 2, 0);
+        for (unsigned j = 0; j < 4; j++)
+            values[i + j] = unpacked(ptx_elem(two, j / 2), j % 2);
     }
 }
 
@@ -61,6 +75,11 @@ static void load_input(const held_row *r, uint32_t input, ptx_val *values)
                     values);
         for (uint32_t i = 1; i < r->terms.count; i++)
             values[i] = values[0];
+        return;
+    }
+    if (from->is_packed) {
+        ptx_val words = row_at(address_in(r->inputs, input, PTX_U32), r->row, row_pitch(from));
+        load_packed_row(r, ptx_offset(words, from->first / 2), values);
         return;
     }
     ptx_val row = row_in(r, r->inputs, input, from), more[MOST_HELD] = {0};

@@ -27,7 +27,7 @@ static void copy_tile(const multiplier *u, const gatherer *g)
                    room = gathered_bytes(format) / TILE_ROWS - pieces * PIECE_BYTES;
     ptx_val second = ptx_div(u->lane, TILE_ROWS), to = ptx_offset(g->tiles, g->to);
     ptx_val stride = ptx_mul(g->place.rows, PIECE_BYTES);
-    ptx_val last = has_short_kblocks(u->net, format)
+    ptx_val last = has_short_kblocks(u->list->net, format)
                        ? ptxd_last_piece(format, ptxl_weights_in(&g->matrix, ptx_get(g->kblock)))
                        : NULL;
     ptx_val own = ptx_offset(to, ptx_mul(u->lane, PIECE_BYTES));

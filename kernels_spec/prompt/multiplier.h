@@ -7,7 +7,7 @@
 
 typedef struct multiplier {
     ptx_fn *k;
-    const ptx_net *net;
+    const stage_list *list;
     uint32_t tokens; /* of a tile */
     bool has_wgmma;
     ptx_val lane, warp, warps;
@@ -73,6 +73,6 @@ void ptxp_fetch_codebook(const multiplier *u, const weight_format *format, weigh
 
 /* ---- Its sums (sums.c) ---- */
 
-void ptxp_store_sums(const multiplier *u, ptx_val first_token);
+void ptxp_store_sums(const multiplier *u, const weight_format *format, ptx_val first_token);
 
 #endif

@@ -223,7 +223,7 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
         if (u->has_wgmma)
             PTX_INST(k, "wgmma.wait_group.sync.aligned", 0);
         release_slot(u, ptx_bool(k, true));
-        ptxp_store_sums(u, token);
+        ptxp_store_sums(u, format, token);
     }
 }
 
@@ -280,7 +280,7 @@ static void find_seats(multiplier *u)
     ptx_return_if(k, ptx_eq(u->first_token, u->end_token));
 }
 
-static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_census *census,
+static ptx_fn *multiply_kernel(ptx_module *m, const stage_list *list, const format_census *census,
                                uint32_t index, uint32_t tile_tokens, bool has_wgmma)
 {
     char name[32];
@@ -289,7 +289,7 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
         ptx_kernel(m, name,
                    "f32 *out, u8 *operand, f32 *scales, f32 *vectors, u8 *tapes, u8 *exponents,"
                    "u32 tokens, u32 pitch, u32 out_width, u32 splits, u32 tiles, u32 slots,"
-                   "u32 in_split, u32 whole");
+                   "u32 in_split, u32 whole, u32 packs");
     ptx_describe(
         k,
         "A row of `out` is a token's products with the matrices. A block has `tiles` tiles "
@@ -302,7 +302,7 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
     ptx_minnctapersm(k, 1);
     ptx_val thread = ptx_sreg(k, PTX_TID_X);
     multiplier u = {k,
-                    net,
+                    list,
                     tile_tokens,
                     has_wgmma,
                     ptx_rem(thread, WARP),
@@ -311,7 +311,7 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
                     .shared = ptx_dynamic_shared(k, PTX_U8),
                     .sums = ptx_var_vec(k, PTX_F32, tile_tokens / 2)};
     find_work(&u);
-    if (net->experts)
+    if (list->net->experts)
         find_seats(&u);
     u.slot = ptx_var_from(k, ptx_u32(k, 0));
     u.parity = ptx_var_from(k, ptx_u32(k, 0));
@@ -344,12 +344,13 @@ static ptx_fn *multiply_kernel(ptx_module *m, const ptx_net *net, const format_c
     return k;
 }
 
-void ptxp_multiply_kernels(ptx_module *m, const ptx_net *net, uint32_t tile_tokens, bool has_wgmma,
-                           ptx_fn *kernels[MOST_FORMATS])
+void ptxp_multiply_kernels(ptx_module *m, const stage_list *list, uint32_t tile_tokens,
+                           bool has_wgmma, ptx_fn *kernels[MOST_FORMATS])
 {
-    const format_census census = ptxl_census(net);
+    const format_census census = ptxl_census(list->net);
     const uint32_t last =
         census.count ? multiplier_of(&census, census.formats[census.count - 1]) : 0;
     for (uint32_t i = 0; i < MOST_FORMATS; i++)
-        kernels[i] = i <= last ? multiply_kernel(m, net, &census, i, tile_tokens, has_wgmma) : NULL;
+        kernels[i] =
+            i <= last ? multiply_kernel(m, list, &census, i, tile_tokens, has_wgmma) : NULL;
 }

@@ -155,8 +155,8 @@ ptx_fn *ptxp_logits_kernel(ptx_module *m, const stage *s);    /* elementwise.c *
 void ptxp_stage_kernels(ptx_module *m, const stage_list *list, ptx_fn *kernels[][2]);
 /* Those for the formats that the net multiplies by, which multiplier_of numbers; and NULL after
  * them. A launch chooses the warps and shared memory. */
-void ptxp_multiply_kernels(ptx_module *m, const ptx_net *net, uint32_t tile_tokens, bool has_wgmma,
-                           ptx_fn *kernels[MOST_FORMATS]);
+void ptxp_multiply_kernels(ptx_module *m, const stage_list *list, uint32_t tile_tokens,
+                           bool has_wgmma, ptx_fn *kernels[MOST_FORMATS]);
 
 PTX_END_DECLS
 

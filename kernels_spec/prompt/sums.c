@@ -1,5 +1,6 @@
 /* The end of a batched product: a warp scales its sums, and stores them. */
 #include "multiplier.h"
+#include "packed.h"
 
 /* What the warp knows of a tile's tokens: lane i has the tokens i, i + 32 and so on. */
 typedef struct token_facts {
@@ -39,7 +40,7 @@ static void load_row_facts(const multiplier *u, unsigned side, ptx_val *inverse,
             stored_scale = NULL;
     if (u->expert)
         biases = ptx_mad(u->expert, MATRIX(u, bias_pitch), biases);
-    if (u->net->has_scales)
+    if (u->list->net->has_scales)
         stored_scale =
             load_if_there(u, ptx_ne(MATRIX(u, scale), NONE),
                           u->expert ? ptx_add(MATRIX(u, scale), u->expert) : MATRIX(u, scale), 1);
@@ -47,26 +48,28 @@ static void load_row_facts(const multiplier *u, unsigned side, ptx_val *inverse,
     *inverse = scale_add(ptxd_row_inverse(exponent_on(u, side)), stored_scale, NULL);
 }
 
-void ptxp_store_sums(const multiplier *u, ptx_val first_token)
+static void store_sums(const multiplier *u, ptx_val first_token, bool packs)
 {
     ptx_fn *k = u->k;
     const token_facts facts = load_facts(u, first_token);
+    const bool has_experts = u->expert && !packs;
     ptx_val inverse[2], bias[2], row = ptx_add(u->first_row, row_on(u, 0));
     for (unsigned side = 0; side < 2; side++)
         load_row_facts(u, side, &inverse[side], &bias[side]);
     ptx_val token = ptx_mad(ptx_rem(u->lane, 4), 2, first_token),
             pitch = ptx_mul(ptx_arg(k, "out_width"), ptx_arg(k, "splits"));
-    ptx_val column = ptx_offset(ptx_arg(k, "out"), ptx_mad(u->split, ptx_arg(k, "out_width"),
-                                                           ptx_add(MATRIX(u, column), row))),
+    ptx_val column = ptx_offset(ptx_arg(k, "out"),
+                                ptx_mad(u->split, ptx_arg(k, "out_width"),
+                                        ptx_div(ptx_add(MATRIX(u, column), row), packs ? 2 : 1))),
             first = ptx_offset(column, ptx_mul_wide(token, pitch));
     ptx_val end = ptx_select(ptx_lt(row, MATRIX(u, place.rows)), u->end_token, 0);
     for (uint32_t eight = 0; eight < u->tokens; eight += 8) {
         for (uint32_t i = 0; i < 2; i++) {
             ptx_val lane = ptx_mad(ptx_rem(u->lane, 4), 2, eight % WARP + i), both[2];
             ptx_val scale = ptx_shfl(facts.scales[eight / WARP], lane),
-                    share = u->expert ? ptx_shfl(facts.shares[eight / WARP], lane) : NULL;
+                    share = has_experts ? ptx_shfl(facts.shares[eight / WARP], lane) : NULL;
             ptx_val to =
-                u->expert
+                has_experts
                     ? ptx_offset(column,
                                  ptx_mul_wide(ptx_shfl(facts.rows[eight / WARP], lane), pitch))
                     : ptx_offset(first, ptx_mul(pitch, eight + i));
@@ -75,9 +78,32 @@ void ptxp_store_sums(const multiplier *u, ptx_val first_token)
                     ptx_fma(ptx_mul(ptx_elem(u->sums, eight / 2 + 2 * side + i), inverse[side]),
                             scale, bias[side]),
                     share, NULL);
-            ptx_val stored = ptx_vec_of(both, 2);
+            ptx_val stored = packs ? ptx_bitcast(PTX_F32, packed(both)) : ptx_vec_of(both, 2);
             ptx_guard(k, ptx_lt(ptx_add(token, eight + i), end));
             ptx_store(k, to, 0, stored);
         }
+    }
+}
+
+static bool is_ever_packed(const stage_list *list, const weight_format *format)
+{
+    for (const stage *s = list->stages; s < list->stages + list->count; s++)
+        for (uint32_t i = 0; s->outputs[0].is_packed && i < s->matrix_count; i++)
+            if (format_in(list, s, i) == format)
+                return true;
+    return false;
+}
+
+void ptxp_store_sums(const multiplier *u, const weight_format *format, ptx_val first_token)
+{
+    if (!is_ever_packed(u->list, format)) {
+        store_sums(u, first_token, false);
+        return;
+    }
+    PTX_IF(u->k, ptx_ne(ptx_arg(u->k, "packs"), 0)) {
+        store_sums(u, first_token, true);
+    }
+    PTX_ELSE(u->k) {
+        store_sums(u, first_token, false);
     }
 }

@@ -35,7 +35,7 @@ ptx_status ptx_load_multiplier(batch *b, unsigned size)
         return PTX_OK;
     ptx_module *m = ptx_module_new(ptx_device_get_info(b->model->device)->target);
     ptx_fn *made[MOST_FORMATS];
-    ptxp_multiply_kernels(m, b->list.net, LEAST_TILE_TOKENS << size, has_wgmma(b), made);
+    ptxp_multiply_kernels(m, &b->list, LEAST_TILE_TOKENS << size, has_wgmma(b), made);
     ptx_status status = ptx_load_module(b->model->device, m, &u->program);
     for (uint32_t i = 0; status == PTX_OK && made[i]; i++)
         status = ptx_find_kernel(u->program, made[i], &u->kernels[i]);
@@ -197,6 +197,7 @@ static ptx_status queue_part(batch *b, ptx_stream *stream, const stage *whole, u
         PTX_ARG("exponents", model->exponents), PTX_ARG("tokens", has_experts(s) ? 1 : count),
         PTX_ARG("ranges", LIST_AT(b, s, ranges)), PTX_ARG("seats", LIST_AT(b, s, seats)),
         PTX_ARG("mixes", s->experts.mixes), PTX_ARG("pitch", pitch),
+        PTX_ARG("packs", s->outputs[0].is_packed),
         PTX_ARG("out_width", joined_at(whole, whole->matrix_count)),
         PTX_ARG("splits", splits_of(s)), PTX_ARG("tiles", p.tiles), PTX_ARG("slots", p.slots),
         PTX_ARG("in_split", p.blocks / splits_of(s)), PTX_ARG("whole", p.blocks - p.halved),

@@ -247,6 +247,22 @@ TEST(nor_on_the_chunks_of_a_long_prompt)
     compare_cuts(shape, 5000, (const size_t[]){2047, 300, 1, 0});
 }
 
+/* A batch packs the results of so wide a product. */
+TEST(gate_and_up_of_8192_rows_past_the_range_of_f16_and_in_any_cuts)
+{
+    random_model shape = tiny();
+    shape.ffn = 4096;
+    shape.all_biases = true;
+    compare_cuts(shape, 5, (const size_t[]){2, 0});
+    gguf_writer *file = random_model_build(&shape);
+    ((float *)gguf_tensor_bytes(file, "blk.1.ffn_gate.bias"))[7] = 1e5F;
+    ((float *)gguf_tensor_bytes(file, "blk.1.ffn_up.bias"))[7] = 1e-3F;
+    ((float *)gguf_tensor_bytes(file, "blk.0.ffn_gate.bias"))[12] = -100;
+    test_model t = test_open_model(test_save_model(file), NULL, NULL, 0);
+    match_reference(&t, 0, 3);
+    test_close_model(&t);
+}
+
 static uint32_t word_at(const test_model *t, ptx_devptr address)
 {
     uint32_t word;
