@@ -24,6 +24,8 @@ typedef struct task {
     ptx_val first_value; /* of a head's, which it sums from there on; NULL if it has them all */
     head_cache cache;
     ptx_val fresh; /* the positions from this one on are of this launch, and lie in shared memory */
+    ptx_val chunks; /* that bring its cached rows through the ring; 0 or NULL if it loads them */
+    ptx_val is_crowded; /* the tasks' own loads keep memory busy */
 } task;
 
 /* For some neighbouring dimensions: the mean values, whose weights add up to exp2(top) * total. */
@@ -70,6 +72,31 @@ static inline ptx_val span_of(ptx_val positions, ptx_val splits)
     return ptx_mul(ceil_div_val(positions, ptx_mul(splits, STEP)), STEP);
 }
 
+/* A chunk of the cache has the keys of so many positions, and then their values. */
+static inline uint32_t chunk_positions(const emitter *e, const stage_attention *a)
+{
+    return e->plan->spec.tuning.chunk / (4 * a->head_dim * STEP) * STEP;
+}
+
+/* The warps meet at a barrier with their first steps in hand, so the ring must hold all those, and
+ * the short chunk before them. */
+static inline bool streams_cache(const emitter *e, const stage_attention *a)
+{
+    const uint32_t positions = chunk_positions(e, a);
+    return e->plan->streams_cache && e->cache.keys && cached_parts(a) == 1 && positions &&
+           ceil_div(consumer_warps(e) * STEP, positions) < e->plan->slots;
+}
+
+/* Whether one step of each of their warps is enough to keep memory busy. */
+static inline ptx_val are_crowded(const emitter *e, const stage_attention *a, ptx_val tasks)
+{
+    enum { BUSY_BYTES = 40 * 1024 /* in flight on each SM */ };
+    const uint32_t step_bytes = consumer_warps(e) * STEP * 4 * a->head_dim;
+    return step_bytes < BUSY_BYTES || cached_parts(a) > 1
+               ? ptx_bool(e->k, 0)
+               : ptx_ge(ptx_mul(tasks, step_bytes / 1024), ptx_mul(e->blocks, BUSY_BYTES / 1024));
+}
+
 /* A query head in shared memory, as two f16 terms whose sum it is. Each pair of dimensions has a
  * word of coarse terms and a word of fine ones, so that one load is an operand of mma as it stands.
  */
@@ -82,6 +109,9 @@ static inline ptx_val query_row(const emitter *e, ptx_val head)
 /* The block's first task in an attention with that window, which it may not have. Its cache is
  * that of the first layer. */
 task ptxd_first_task(const emitter *e, const stage_attention *a, ptx_val *is_there);
+
+/* Likewise in the attention in hand, with that one's cache. */
+task ptxd_streamed_task(const emitter *e);
 
 /* A warp waits for each query, and one for each fresh key and value, and leaves them in shared
  * memory. */

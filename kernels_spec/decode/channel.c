@@ -7,7 +7,13 @@ enum { HALF_SLICE = SLICE_WEIGHTS / 2 };
 
 static uint32_t bytes_of_copy(const port *p)
 {
-    return copy_bytes(p->view->kind, p->view->whole);
+    return round_up(copy_bytes(p->view->kind, p->view->whole), p->twins ? L2_PAGE : 1);
+}
+
+static uint32_t start_of_copy(const port *p, uint32_t copy)
+{
+    const uint32_t twin = p->twins ? copy % 2 : 0;
+    return (copy - twin) * bytes_of_copy(p) + twin * L2_PAGE;
 }
 
 port ptxd_port(const emitter *e, const view *of)
@@ -22,6 +28,12 @@ port ptxd_port(const emitter *e, const view *of)
     ptx_val index = parts > 1 ? e->rank : NULL;
     if (e->row && of->kind != BUFFER_OPERAND)
         index = index ? ptx_mad(e->row, parts, index) : ptx_mul(e->row, parts);
+    if (e->plan->has_twins && !is_local) {
+        port p = {of, .tag = ptxd_home_tag(e, &of->buffer, 0), at, ptxd_by_layer(e, &of->shift)};
+        if (index)
+            p.twins = ptx_mad(index, bytes_of_copy(&p) * plain_copies(e->plan), at);
+        return p;
+    }
     if (index)
         at = ptx_mad(index,
                      of->kind == BUFFER_OPERAND
@@ -51,9 +63,25 @@ static ptx_val place_of(const port *p, ptx_val index)
                   ptx_or(ptx_shr(ptx_and(index, 0xE0), 1), ptx_shl(ptx_and(index, 0x10), 3)));
 }
 
+/* The offset of a word of the first copy, whose pages take turns with those of the second. */
+static ptx_val among_twins(const port *p, ptx_val place)
+{
+    ptx_val at = ptx_mul(ptx_add(place, p->shift), (uint32_t)sizeof(float));
+    return ptx_add(ptx_add(p->twins, at), ptx_and(at, -L2_PAGE));
+}
+
+static ptx_val own_word(const emitter *e, const port *p, ptx_val place)
+{
+    if (!p->twins)
+        return ptx_offset(own_copy(e, p), place);
+    return ptxd_nearer_twin(e, ptx_mad(ptx_rem(e->block, plain_copies(e->plan) / 2),
+                                       start_of_copy(p, 2),
+                                       among_twins(p, ptx_add(place, p->view->first))));
+}
+
 ptx_val ptxd_element(const emitter *e, const port *p, ptx_val index)
 {
-    return ptx_offset(own_copy(e, p), place_of(p, index));
+    return own_word(e, p, place_of(p, index));
 }
 
 ptx_val ptxd_tagged(const port *p, ptx_val value)
@@ -68,9 +96,11 @@ void ptxd_publish(const emitter *e, const port *p, ptx_val index, ptx_val value)
         ptx_store(e->k, p->given, index, ptx_cvt(PTX_F16, value));
         return;
     }
-    ptx_val word = ptxd_tagged(p, value), to = ptx_offset(p->start, place_of(p, index));
+    ptx_val word = ptxd_tagged(p, value), place = place_of(p, index),
+            to = p->twins ? ptx_offset_bytes(ptxd_twins(e), among_twins(p, place))
+                          : ptx_offset(p->start, place);
     for (uint32_t copy = 0; copy < plain_copies(e->plan); copy++)
-        ptx_reduce(e->k, PTX_EXCH, ptx_offset_bytes(to, copy * bytes_of_copy(p)), word, 0);
+        ptx_reduce(e->k, PTX_EXCH, ptx_offset_bytes(to, start_of_copy(p, copy)), word, 0);
 }
 
 void ptxd_post_four(const emitter *e, const port *p, ptx_val index, const ptx_val *values)
@@ -130,9 +160,8 @@ ptx_val ptxd_four_in(const emitter *e, const port *p, ptx_val kblock, unsigned h
 {
     if (p->view->kind == BUFFER_JOINED)
         return ptxd_element(e, p, ptxd_index_in_kblock(e, kblock, half));
-    return ptx_offset(
-        ptx_offset(own_copy(e, p), ptx_mad(kblock, KBLOCK_WEIGHTS, ptx_mul(e->lane, 4))),
-        half * KBLOCK_WEIGHTS / 2);
+    return ptx_offset(own_word(e, p, ptx_mad(kblock, KBLOCK_WEIGHTS, ptx_mul(e->lane, 4))),
+                      half * KBLOCK_WEIGHTS / 2);
 }
 
 kblock_words ptxd_new_words(const emitter *e)
@@ -143,15 +172,23 @@ kblock_words ptxd_new_words(const emitter *e)
     return words;
 }
 
-void ptxd_poll(const emitter *e, const port *p, ptx_val kblock, const kblock_words *words)
+kblock_source ptxd_source(const emitter *e, const port *p, ptx_val kblock)
 {
-    if (p->tag && p->view->width == 1) {
-        ptx_load_ordered(e->k, ptx_var_elem(words->halves[0], 0),
-                         ptxd_element(e, p, ptx_u32(e->k, 0)), PTX_RELAXED);
-        return;
-    }
-    for (unsigned half = 0; p->tag && half < 2; half++)
-        ptx_load_ordered(e->k, words->halves[half], ptxd_four_in(e, p, kblock, half), PTX_RELAXED);
+    kblock_source from = {p, .halves = {NULL, NULL}};
+    if (p->tag && p->view->width == 1)
+        from.halves[0] = ptxd_element(e, p, ptx_u32(e->k, 0));
+    for (unsigned half = 0; p->tag && p->view->width > 1 && half < 2; half++)
+        from.halves[half] = ptxd_four_in(e, p, kblock, half);
+    return from;
+}
+
+void ptxd_poll(kblock_source from, const kblock_words *words)
+{
+    for (unsigned half = 0; half < 2 && from.halves[half]; half++)
+        ptx_load_ordered(ptx_fn_of(from.halves[half]),
+                         from.port->view->width == 1 ? ptx_var_elem(words->halves[0], 0)
+                                                     : words->halves[half],
+                         from.halves[half], PTX_RELAXED);
 }
 
 ptx_val ptxd_words_staleness(const emitter *e, const port *p, ptx_val kblock,

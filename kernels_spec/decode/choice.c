@@ -9,12 +9,13 @@ void ptxd_choose(const emitter *e, ptx_val *expert)
     const uint32_t held = ceil_div(of->count, WARP);
     ptx_var words[MOST_EXPERTS / WARP] = {0}, tries;
     ptx_val scores[MOST_EXPERTS / WARP] = {0}, share;
+    ptx_val sources[MOST_EXPERTS / WARP] = {0};
+    for (uint32_t i = 0; i < held; i++)
+        sources[i] = ptxd_element(e, &from, ptx_min(ptx_add(e->lane, i * WARP), of->count - 1));
     ptxd_begin_wait(e, &tries);
     for (uint32_t i = 0; i < held; i++) {
         words[i] = ptx_var_new(k, PTX_U32);
-        ptx_load_ordered(k, words[i],
-                         ptxd_element(e, &from, ptx_min(ptx_add(e->lane, i * WARP), of->count - 1)),
-                         PTX_RELAXED);
+        ptx_load_ordered(k, words[i], sources[i], PTX_RELAXED);
     }
     for (uint32_t i = 0; i < held; i++)
         scores[i] = ptxd_staleness(&from, ptx_get(words[i]));
@@ -34,13 +35,6 @@ void ptxd_tell_producer(const emitter *e)
     ptx_sync_warp(e->k);
     ptx_guard(e->k, ptx_eq(e->lane, 0));
     PTX_INST(e->k, "mbarrier.arrive.shared.b64", ptx_sink(e->k), routed(e));
-}
-
-/* What came before is sent whole before the choice is known, so its last chunk is short. */
-void ptxd_begin_experts(const emitter *e)
-{
-    const uint32_t chunk = e->plan->spec.tuning.chunk;
-    ptx_set(e->k, e->cursor, ptx_mul(ptx_div(ptx_add(e->cursor, chunk - 1), chunk), chunk));
 }
 
 void ptxd_emit_choice(const emitter *e)

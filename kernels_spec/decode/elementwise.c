@@ -31,11 +31,14 @@ static void await_inputs(const row_work *w)
 {
     const emitter *e = w->e;
     const uint32_t count = w->source_count * w->held->turns;
+    kblock_source from[MOST_SOURCES * MOST_TURNS];
     ptx_var tries;
+    for (uint32_t i = 0; i < count; i++)
+        from[i] =
+            ptxd_source(e, &w->inputs[i / w->held->turns], w->held->kblock[i % w->held->turns]);
     ptxd_begin_wait(e, &tries);
     for (uint32_t i = 0; i < count; i++)
-        ptxd_poll(e, &w->inputs[i / w->held->turns], w->held->kblock[i % w->held->turns],
-                  &w->words[i / w->held->turns][i % w->held->turns]);
+        ptxd_poll(from[i], &w->words[i / w->held->turns][i % w->held->turns]);
     ptx_val stale = ptx_u32(e->k, 0);
     for (uint32_t i = 0; i < count; i++)
         stale =

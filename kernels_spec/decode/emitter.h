@@ -8,6 +8,8 @@
 
 #include "parcel.h"
 
+enum { CONSUMERS_BARRIER = 1, FIRST_RELAY_BARRIER /* then one for each k-block */ };
+
 /* Byte pointers, and strides in bytes: u64, but a u32 for positions. */
 typedef struct strided_cache {
     ptx_val keys, values;
@@ -45,7 +47,7 @@ typedef struct emitter {
     const stage *stage; /* the first of the body in hand */
     /* Unless NULL, it tells the stages in which these warps work. The rest leave no empty branches,
      * on which ptxas 13.0 crashes. */
-    bool (*has_part)(const stage *s);
+    bool (*has_part)(const struct emitter *e);
     ptx_val step_input; /* of the token in hand, if the net has one */
     ptx_val rank; /* of the chosen expert, or the split of K, whose activations are in hand; NULL
                      for the first */
@@ -86,6 +88,7 @@ void ptxd_begin_kernel(emitter *e, ptx_fn *k, const decode_plan *plan, ptx_val s
 void ptxd_sync_consumers(const emitter *e);
 /* For the consumers, or for all threads. A barrier must follow. */
 void ptxd_fetch_codebooks(const emitter *e, uint32_t threads);
+ptx_val ptxd_clock(const emitter *e);
 /* With a NULL stage in hand, it stamps the block's start. */
 void ptxd_stamp(const emitter *e, unsigned which);
 /* Ends every thread but one of the block that comes last, which sees what the rest wrote. */
@@ -113,9 +116,11 @@ ptx_val ptxd_pitch_by_layer(const emitter *e, const uint32_t *field); /* of a wh
 bool ptxd_is_ever_in(const emitter *e, const uint32_t *field, const weight_format *format);
 /* Where the exponents of that matrix's rows start. */
 ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field);
+/* The bytes of the tape that every token reads before this stage. */
+ptx_val ptxd_streamed_before(const emitter *e);
 /* Of the product in hand, which has experts. */
 typedef struct expert_tape {
-    ptx_val streamed_before, start;
+    ptx_val start;
     ptx_val round_bytes, in_ring; /* of one expert; the second in whole chunks */
 } expert_tape;
 
@@ -137,6 +142,8 @@ void ptxd_look_ahead(const emitter *e);
 /* Gives up all before `end`, however far that is. */
 void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);
+/* Where experts or cached rows start: what came before them ends with a short chunk. */
+ptx_val ptxd_next_chunk(const emitter *e);
 /* Whether the phase of that parity is over; a new mbarrier has just finished one of parity 1. */
 void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity);
 
@@ -148,6 +155,14 @@ void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end);
 /* Gathers the bodies from `first` to `end` out of GGUF's layout (gatherer.c). */
 void ptxd_gather_bodies(emitter *e, unsigned first, unsigned end);
 
+/* ---- Copies of a channel on both sides of L2 (twins.c) ---- */
+
+/* Where they start. An offset from there is one in the first of two twins. */
+ptx_val ptxd_twins(const emitter *e);
+/* For the consumers. A barrier must follow. */
+void ptxd_find_nearer(const emitter *e);
+ptx_val ptxd_nearer_twin(const emitter *e, ptx_val offset);
+
 /* ---- Channels (channel.c) ---- */
 
 /* An input or an output of the stage in hand, in this layer. */
@@ -155,6 +170,8 @@ typedef struct port {
     const view *view;
     ptx_val start; /* of the buffer, as u32: in shared memory, or in the first copy of a channel */
     ptx_val tag;   /* NULL if it is no channel */
+    ptx_val twins,
+        shift;     /* in place of `start`: its offset among the twins, and the view's shift */
     ptx_val given; /* the kernel's f16 that stands in for it, or NULL */
 } port;
 
@@ -184,7 +201,14 @@ ptx_val ptxd_four_of(const emitter *e, ptx_val vector, uint32_t width, ptx_val k
                      unsigned half);
 ptx_val ptxd_four_in(const emitter *e, const port *p, ptx_val kblock, unsigned half);
 kblock_words ptxd_new_words(const emitter *e);
-void ptxd_poll(const emitter *e, const port *p, ptx_val kblock, const kblock_words *words);
+/* Where the lane polls. Finding that can take a load, which a wait should not repeat. */
+typedef struct kblock_source {
+    const port *port;
+    ptx_val halves[2];
+} kblock_source;
+
+kblock_source ptxd_source(const emitter *e, const port *p, ptx_val kblock);
+void ptxd_poll(kblock_source from, const kblock_words *words);
 ptx_val ptxd_words_staleness(const emitter *e, const port *p, ptx_val kblock,
                              const kblock_words *words);
 /* Zeros outside the width. */
@@ -225,8 +249,6 @@ static inline ptx_val routed(const emitter *e)
 void ptxd_choose(const emitter *e, ptx_val *expert);
 /* For the warp that has written `chosen`. */
 void ptxd_tell_producer(const emitter *e);
-/* Moves the cursor to where the first expert's weights will be. */
-void ptxd_begin_experts(const emitter *e);
 
 /* ---- The order of a product's weights (walk.c) ---- */
 

@@ -1,8 +1,6 @@
 /* How a decode kernel begins and ends, waits, and tells the time. */
 #include "emitter.h"
 
-enum { CONSUMERS_BARRIER = 1 };
-
 void ptxd_begin_kernel(emitter *e, ptx_fn *k, const decode_plan *plan, ptx_val scratch,
                        bool is_callers)
 {
@@ -40,6 +38,13 @@ void ptxd_fetch_codebooks(const emitter *e, uint32_t threads)
 {
     ptxl_share_codebooks(&e->plan->codebooks, shared_at(e, PTX_U8, e->plan->shared.codebooks),
                          e->thread, threads);
+}
+
+ptx_val ptxd_clock(const emitter *e)
+{
+    ptx_var now = ptx_var_new(e->k, PTX_U32);
+    ptx_read_sreg(e->k, now, PTX_CLOCK);
+    return ptx_get(now);
 }
 
 void ptxd_stamp(const emitter *e, unsigned which)

@@ -28,6 +28,18 @@ void ptxd_tabulate_rotations(const emitter *e)
     }
 }
 
+static ptx_val word_of(const emitter *e, const head_lanes *h, const port *p, ptx_val head,
+                       uint32_t value)
+{
+    const uint32_t dim = h->a->head_dim;
+    const head_place place = ptxl_place_of(h, value);
+    const bool is_in_one_page = KBLOCK_WEIGHTS % dim == 0 && p->view->first % dim == 0;
+    ptx_val first = ptx_mul(head, dim);
+    return p->view->kind == BUFFER_JOINED && (!p->twins || is_in_one_page)
+               ? ptxl_in_head(h, ptxd_element(e, p, first), value)
+               : ptxd_element(e, p, ptx_add(ptx_add(first, place.index), place.plus));
+}
+
 /* A part whose head is NULL is not waited for. */
 static void await_parts(const emitter *e, const head_lanes *h, const ptx_val heads[PARTS],
                         head_values parts[PARTS])
@@ -39,18 +51,16 @@ static void await_parts(const emitter *e, const head_lanes *h, const ptx_val hea
     const uint32_t count = PARTS * values_in_lane(h);
     for (unsigned part = 0; part < PARTS; part++)
         from[part] = ptxd_port(e, &e->stage->inputs[part]);
+    ptx_val sources[PARTS * 2 * MOST_PAIRS] = {0};
+    for (uint32_t i = 0; i < count; i++)
+        if (heads[i % PARTS])
+            sources[i] = word_of(e, h, &from[i % PARTS], heads[i % PARTS], i / PARTS);
     ptxd_begin_wait(e, &tries);
     for (uint32_t i = 0; i < count; i++) {
-        const port *p = &from[i % PARTS];
-        if (!heads[i % PARTS])
+        if (!sources[i])
             continue;
-        const head_place place = ptxl_place_of(h, i / PARTS);
-        ptx_val first = ptx_mul(heads[i % PARTS], h->a->head_dim);
-        ptx_val word = p->view->kind == BUFFER_JOINED
-                           ? ptxl_in_head(h, ptxd_element(e, p, first), i / PARTS)
-                           : ptxd_element(e, p, ptx_add(ptx_add(first, place.index), place.plus));
         words[i] = ptx_var_new(k, PTX_U32);
-        ptx_load_ordered(k, words[i], word, PTX_RELAXED);
+        ptx_load_ordered(k, words[i], sources[i], PTX_RELAXED);
     }
     for (uint32_t i = 0; i < count; i++)
         stale[i] =

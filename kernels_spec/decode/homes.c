@@ -8,11 +8,14 @@
 
 #include "plan.h"
 
+typedef enum region { IN_SCRATCH, IN_LOCALS, IN_TWINS, REGIONS } region;
+
 /* Only buffers that are written alike share a place. */
 typedef struct place_kind {
     buffer_kind kind;
     uint32_t width, body; /* the body of the writer, where the width does not tell all; else NONE */
     uint32_t bytes;
+    region region;
 } place_kind;
 
 typedef struct place {
@@ -25,7 +28,7 @@ typedef struct placer {
     place *places;
     uint32_t count;
     uint32_t *place_of; /* by home */
-    uint64_t ends[2];   /* of the scratch, and of the local buffers */
+    uint64_t ends[REGIONS];
 } placer;
 
 /* All blocks have left the stages below `settled`, as far as reading goes. */
@@ -38,8 +41,8 @@ static void take_place(placer *p, uint32_t home, place_kind kind, uint32_t settl
             found->kind.body != kind.body || found->last_reader >= settled))
         found++;
     if (found == p->places + p->count) {
-        p->places[p->count++] = (place){kind, .at = (uint32_t)p->ends[kind.kind == BUFFER_LOCAL]};
-        p->ends[kind.kind == BUFFER_LOCAL] += kind.bytes;
+        p->places[p->count++] = (place){kind, .at = (uint32_t)p->ends[kind.region]};
+        p->ends[kind.region] += kind.bytes;
     }
     found->last_reader = last_reader;
     p->plan->homes[home] = (buffer_home){found->at, .write = ++found->writes};
@@ -87,6 +90,8 @@ static uint32_t bytes_of(const decode_plan *plan, const view *out)
 {
     if (out->kind == BUFFER_OPERAND)
         return operand_bytes(out->width) * plan->spec.tuning.copies;
+    if (plan->has_twins && out->kind != BUFFER_LOCAL)
+        return round_up(copy_bytes(out->kind, out->width), L2_PAGE) * plain_copies(plan);
     return copy_bytes(out->kind, out->width) * (out->kind == BUFFER_LOCAL ? 1
                                                 : plan->spec.has_rows     ? MOST_ROWS
                                                                           : plain_copies(plan));
@@ -117,14 +122,18 @@ static void place_outputs(placer *p, const stage *s, uint32_t settled)
         const bool is_own = out->kind == BUFFER_JOINED || out->choices > 1 ||
                             (out->kind == BUFFER_OPERAND && s->kind != STAGE_ELEMENTWISE);
         const place_kind kind = {out->kind, out->width, is_own ? s->body : NONE,
-                                 bytes_of(plan, out) * out->choices * out->splits};
+                                 bytes_of(plan, out) * out->choices * out->splits,
+                                 is_local          ? IN_LOCALS
+                                 : plan->has_twins ? IN_TWINS
+                                                   : IN_SCRATCH};
         take_place(p, out->buffer, kind, is_local ? s->index + 1 : settled,
                    plan->list.buffers[out->buffer].last_reader);
     }
     if (s->kind == STAGE_ATTENTION && runs_here(&plan->list, s)) {
         const uint32_t words = partial_words(&s->attention) * (plan->spec.has_rows ? MOST_ROWS : 1);
         take_place(p, plan->list.buffer_count + s->attention.number,
-                   (place_kind){BUFFER_PLAIN, words, s->body, words * (uint32_t)sizeof(uint64_t)},
+                   (place_kind){BUFFER_PLAIN, words, s->body, words * (uint32_t)sizeof(uint64_t),
+                                IN_SCRATCH},
                    settled, s->index);
     }
 }
@@ -147,6 +156,13 @@ void ptxd_place_buffers(decode_plan *plan, ptx_net *net)
             plan->homes[i].writes = plan->homes[i].write ? p.places[p.place_of[i]].writes : 0;
     } else {
         ptxn_fail(net, PTX_ERR_NO_MEMORY, "out of memory");
+    }
+    if (plan->has_twins) {
+        plan->twin_pages = (uint32_t)(p.ends[IN_TWINS] / (2 * L2_PAGE));
+        plan->nearer_at = (uint32_t)p.ends[IN_SCRATCH];
+        p.ends[IN_SCRATCH] += round_up(plan->twin_pages * plan->spec.sm_count, 128);
+        plan->twins_at = (uint32_t)p.ends[IN_SCRATCH];
+        p.ends[IN_SCRATCH] += p.ends[IN_TWINS] + 2 * L2_PAGE;
     }
     if ((p.ends[0] | p.ends[1]) > INT32_MAX)
         ptx_net_refuse(net, "the activations that are in use at once take up to 2 GiB");

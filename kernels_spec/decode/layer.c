@@ -41,9 +41,16 @@ static uint32_t round_bytes(const decode_plan *plan, uint32_t matrix)
     return plan->layout.placements[matrix].round_bytes;
 }
 
-static uint32_t streamed_before(const decode_plan *plan, uint32_t matrix)
+static uint32_t streamed_before(const decode_plan *plan, uint32_t stage_index)
 {
-    return plan->layout.placements[matrix].streamed_before;
+    const stage_list *list = &plan->list;
+    while (stage_index-- > list->first) {
+        const stage *s = &list->stages[stage_index];
+        const placement *first = &plan->layout.placements[s->matrices[0].index];
+        if (s->kind == STAGE_PRODUCT && !has_experts(s))
+            return first->start + first->expert_bytes;
+    }
+    return 0;
 }
 
 static uint32_t place_of(const decode_plan *plan, uint32_t home)
@@ -111,12 +118,17 @@ ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field)
     return look_up(e, field, 0, first_exponent);
 }
 
+ptx_val ptxd_streamed_before(const emitter *e)
+{
+    return look_up(e, &e->stage->index, 0, streamed_before);
+}
+
 expert_tape ptxd_expert_tape(const emitter *e)
 {
     const uint32_t *matrix = &e->stage->matrices[0].index, chunk = e->plan->spec.tuning.chunk;
     ptx_val bytes = look_up(e, matrix, 0, round_bytes);
-    return (expert_tape){look_up(e, matrix, 0, streamed_before), look_up(e, matrix, 0, tape_start),
-                         bytes, ptx_mul(ceil_div_val(bytes, ptx_u32(e->k, chunk)), chunk)};
+    return (expert_tape){look_up(e, matrix, 0, tape_start), bytes,
+                         ptx_mul(ceil_div_val(bytes, ptx_u32(e->k, chunk)), chunk)};
 }
 
 bool ptxd_is_ever_in(const emitter *e, const uint32_t *field, const weight_format *format)

@@ -28,18 +28,54 @@ static ptx_val kblock_in(const worker *w, ptx_val group)
 
 static void poll(const worker *w, ptx_val group)
 {
-    ptxd_poll(w->e, &w->input, kblock_in(w, group), &w->words);
+    ptxd_poll(ptxd_source(w->e, &w->input, kblock_in(w, group)), &w->words);
 }
 
 static void await_input(const worker *w)
 {
     const emitter *e = w->e;
+    const kblock_source from = ptxd_source(e, &w->input, kblock_in(w, w->group));
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
     ptx_val stale = ptxd_words_staleness(e, &w->input, kblock_in(w, w->group), &w->words);
     ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(stale, 0), ptx_not(w->is_busy))));
-    poll(w, w->group);
+    ptxd_poll(from, &w->words);
     ptxd_end_wait(e, tries, GLOBAL_POLL);
+}
+
+/* Polls hold up the writes that they wait for, so one team waits for all. */
+static void relay_input(const worker *w)
+{
+    const emitter *e = w->e;
+    ptx_fn *k = e->k;
+    ptx_val relay = ptx_offset(shared_at(e, PTX_U32, e->plan->shared.relay),
+                               ptx_mad(w->kblock, KBLOCK_WEIGHTS, ptx_mul(e->lane, 4))),
+            barrier = ptx_add(w->kblock, FIRST_RELAY_BARRIER);
+    PTX_IF(k, w->is_leading) {
+        await_input(w);
+        for (unsigned half = 0; half < 2; half++)
+            ptx_store(k, relay, half * KBLOCK_WEIGHTS / 2, w->words.halves[half]);
+        PTX_INST(k, "bar.arrive", barrier, w->p->teams * WARP);
+    }
+    PTX_ELSE(k) {
+        PTX_INST(k, "bar.sync", barrier, w->p->teams * WARP);
+        for (unsigned half = 0; half < 2; half++)
+            ptx_set(k, w->words.halves[half], ptx_load_v4(relay, half * KBLOCK_WEIGHTS / 2));
+    }
+}
+
+static void begin_polling(const worker *w)
+{
+    ptx_fn *k = w->e->k;
+    if (!relays_input(w->e->plan, w->p)) {
+        poll(w, ptx_u32(k, 0));
+        return;
+    }
+    for (unsigned half = 0; half < 2; half++)
+        ptx_set(k, w->words.halves[half], 0);
+    PTX_IF(k, w->is_leading) {
+        poll(w, ptx_u32(k, 0));
+    }
 }
 
 /* Adds to a sum that the warp keeps in shared memory from group to group. */
@@ -67,7 +103,7 @@ static void prepare_input(worker *w)
         weights[half] = ptx_load_vec(
             ptxd_four_of(e, vector, w->p->weights, kblock_in(w, w->group), half), 0, 4, PTX_NC);
     if (w->input.tag)
-        await_input(w);
+        (relays_input(e->plan, w->p) ? relay_input : await_input)(w);
     ptxd_words_values(e, &w->input, kblock_in(w, w->group), &w->words, x);
     for (unsigned i = 0; norm->is_there && i < 8; i++) {
         squares = scale_add(x[i], x[i], squares);
@@ -198,7 +234,7 @@ static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_va
     w.first_sum = w.kblock;
     w.is_leading = ptx_eq(w.team, 0);
     if (is_in_team)
-        poll(&w, ptx_u32(k, 0));
+        begin_polling(&w);
     if (is_in_team && !w.reads_first)
         ptxd_look_ahead(e);
     ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
@@ -260,7 +296,7 @@ static void walk_experts(emitter *e, const product_plan *p, const share *s, ptx_
 static void multiply_experts(emitter *e, const product_plan *p, const share *s, ptx_val round)
 {
     const uint32_t teams = ptxd_expert_teams(e->plan, e->stage);
-    ptxd_begin_experts(e);
+    ptx_set(e->k, e->cursor, ptxd_next_chunk(e));
     ptx_val in_ring = ptxd_expert_tape(e).in_ring,
             end = ptx_mad(in_ring, p->stage->experts.choices, e->cursor);
     PTX_IF(e->k, ptx_lt(e->warp, p->width * teams)) {

@@ -10,6 +10,7 @@ bool ptxd_cut_plan(decode_plan *plan, ptx_net *net, uint32_t first, uint32_t cou
 {
     ptxn_cut(net, &plan->list, first, count);
     ptxl_lay_out_part(net, &plan->layout);
+    plan->has_twins = false; /* a parcel's kernels know plain copies alone */
     ptxd_place_buffers(plan, net);
     plan->locals_at[ARRIVING] = plan->scratch_bytes;
     plan->locals_at[LEAVING] = plan->scratch_bytes + plan->local_bytes;

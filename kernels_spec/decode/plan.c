@@ -59,19 +59,31 @@ static bool needs_registers(const ptx_net *net)
     return net->widest_head > 128 || net->deltas;
 }
 
+/* Such weights take longer to unpack than a Hopper's memory takes to bring them. */
+static bool has_under_four_bits(const ptx_net *net)
+{
+    double weights = 0;
+    for (const net_matrix *m = net->matrices; m < net->matrices + net->matrix_count; m++)
+        weights += m->is_multiplied ? (double)m->rows * m->weights * m->choices : 0;
+    return (double)ptxn_token_bytes(net) < weights / 2;
+}
+
 /* A warp for each k-block of a group is best: more only add polls. A model of few k-blocks gets 12,
- * for its attention. With the producer they are at most 16, which leaves 128 registers a thread; or
- * 12, which leaves 168. */
+ * for its attention, and one of very few 6. With the producer they are at most 16, which leaves 128
+ * registers a thread; or 12, which leaves 168. Sixteen consumers have only 96. */
 static uint32_t best_warps(const decode_spec *spec, const ptx_net *net)
 {
-    const ptx_transformer *shape = &net->shape;
     const bool is_wide = needs_registers(net);
-    const uint32_t few = 8, usual = is_wide ? few : 12, limit = is_wide ? 11 : 15;
+    const uint32_t few = 8, usual = is_wide ? few : 12, limit = is_wide ? 11 : 15,
+                   kblocks = ceil_div(net->shape.hidden, KBLOCK_WEIGHTS);
     if (spec->shared_bytes < 64 * 1024)
         return few;
     if (!spec->sm_count)
         return is_wide ? few : limit;
-    const uint32_t kblocks = ceil_div(shape->hidden, KBLOCK_WEIGHTS);
+    if (!is_wide && kblocks <= 3 && net->widest_head <= 64 && !net->experts)
+        return 6;
+    if (!is_wide && kblocks % 16 == 0 && spec->bulk_copies && has_under_four_bits(net))
+        return 16;
     return kblocks <= usual ? usual : most(ceil_div(kblocks, ceil_div(kblocks, limit)), few);
 }
 
@@ -112,6 +124,12 @@ static bool has_long_chunks(const decode_spec *spec, const ptx_net *net)
     return net->experts && !spec->has_rows && spec->shared_bytes >= 200 * 1024;
 }
 
+/* Producers that gather have two batches of so many chunks in flight. */
+static uint32_t best_depth(const decode_spec *spec, const ptx_net *net)
+{
+    return !spec->sm_count ? 2 : net->experts && spec->tuning.chunk < 13824 ? 6 : 4;
+}
+
 static void complete_tuning(decode_spec *spec, const ptx_net *net)
 {
     decode_tuning *t = &spec->tuning;
@@ -119,7 +137,7 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
     t->chunk = or_else(t->chunk, is_cramped(spec, net)        ? 2048
                                  : has_long_chunks(spec, net) ? 13824
                                                               : 9216);
-    t->depth = or_else(t->depth, net->experts && t->chunk < 13824 ? 6 : 4);
+    t->depth = or_else(t->depth, best_depth(spec, net));
     t->splits = or_else(t->splits, MOST_SPLITS_OF_K);
     t->copies = or_else(t->copies, spec->has_rows ? 1 : 4);
     t->solo = or_else(t->solo, spec->has_rows ? 256 : 224);
@@ -128,9 +146,9 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
 }
 
 /* The prefetcher goes at 85% of the memory's peak, since polls are slow when it is saturated. What
- * it fetches is evicted unread unless it takes well under half of L2. It lengthens the producer's
- * loop, which on memory as fast as an H200's would hold back a large model. In the portable form it
- * has not been timed, and must be asked for. */
+ * it fetches is evicted unread unless it takes well under half of L2. In the producer it lengthens
+ * the loop, which would hold back the portable form, and a large model on memory as fast as an
+ * H200's. There a warp of its own gains nothing either. */
 static void plan_prefetcher(decode_plan *plan)
 {
     enum { LOOP_CLOCKS = 750 };
@@ -140,12 +158,24 @@ static void plan_prefetcher(decode_plan *plan)
     if (!blocks || !spec->bytes_per_clock)
         return;
     const uint32_t period = (uint32_t)((double)t->chunk * blocks / (0.85 * spec->bytes_per_clock));
-    plan->is_memory_bound =
-        !plan->net->experts &&
-        plan->layout.layers_bytes / most(plan->net->layers, 1) >= 2 * spec->shared_bytes;
-    if (spec->bulk_copies && (!plan->is_memory_bound || period >= LOOP_CLOCKS))
+    const bool has_warp = !spec->bulk_copies && plan->spare_warps;
+    if (has_warp || (spec->bulk_copies && (!plan->is_memory_bound || period >= LOOP_CLOCKS)))
         t->lead = or_else(t->lead, spec->l2_bytes / 4 / blocks);
     plan->prefetch_period = t->lead >= t->chunk ? most(period, 1) : 0;
+    plan->prefetchers = has_warp && plan->prefetch_period;
+    plan->spare_warps -= plan->prefetchers;
+}
+
+/* Where memory is often idle, the code for these costs more than they save. With experts it waits
+ * for each choice. */
+static void plan_for_busy_memory(decode_plan *plan)
+{
+    const decode_spec *spec = &plan->spec;
+    const bool is_dense = plan->layout.blocks && !plan->net->experts;
+    const uint32_t layer_bytes = plan->layout.layers_bytes / most(plan->net->layers, 1);
+    plan->is_memory_bound = is_dense && layer_bytes >= 2 * spec->shared_bytes;
+    plan->streams_cache = is_dense && layer_bytes >= spec->shared_bytes / 2;
+    plan->has_twins = is_dense && !spec->has_rows && spec->tuning.copies % 2 == 0;
 }
 
 attention_plan ptxd_plan_attention(const decode_plan *plan, const stage_attention *a)
@@ -187,8 +217,9 @@ uint32_t ptxd_expert_teams(const decode_plan *plan, const stage *s)
 
 /* ---- The plan ---- */
 
-/* The ring counts a block's weights in 32 bits, with each expert's in whole chunks. */
-static void check_experts(const decode_plan *plan, ptx_net *net)
+/* The ring counts a block's weights in 32 bits, with each expert's in whole chunks, and its cached
+ * rows too. */
+static void count_chunks(decode_plan *plan, ptx_net *net)
 {
     const uint32_t chunk = plan->spec.tuning.chunk;
     uint64_t bytes = plan->layout.streamed_bytes;
@@ -204,6 +235,9 @@ static void check_experts(const decode_plan *plan, ptx_net *net)
         ptx_net_refuse(net,
                        "a block can read 4 GiB of weights; %u blocks are too few for this model",
                        plan->layout.blocks);
+    else
+        plan->spare_chunks =
+            (UINT32_MAX - (1U << 20) - (uint32_t)bytes) / chunk / most(net->attentions, 1);
 }
 
 static void check_widths(const decode_plan *plan, ptx_net *net)
@@ -219,6 +253,22 @@ static void check_widths(const decode_plan *plan, ptx_net *net)
             ptx_net_refuse(net,
                            "with %u warps, norms between products take up to %u values, not %u",
                            plan->spec.tuning.warps, widest, s->width);
+}
+
+/* Registers go to four warps at a time, so a block may as well have a multiple of four. The
+ * producer is then the last, and spins on another scheduler than the first warp, which finishes
+ * each stage. */
+static void plan_warps(decode_plan *plan)
+{
+    const decode_spec *spec = &plan->spec;
+    const uint32_t warps = spec->tuning.warps;
+    plan->producers = spec->sm_count ? 1 : round_up(warps, 4) + 4 - warps;
+    plan->finishers = spec->has_rows ? round_up(warps + 2, 4) - warps - 1 : 0;
+    const uint32_t busy = warps + plan->finishers + plan->producers;
+    plan->spare_warps = round_up(busy, 4) - busy;
+    plan->threads = (busy + plan->spare_warps) * WARP;
+    plan->trades_registers =
+        spec->has_rows && spec->is_sm_90a && needs_registers(plan->net) && warps == TRADING_WORKERS;
 }
 
 bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
@@ -241,11 +291,7 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     plan->most_rows = !spec->has_rows                                               ? 1
                       : net->widest_head > MOST_CACHED_DIM && is_cramped(spec, net) ? ROW_GROUP
                                                                                     : MOST_ROWS;
-    plan->producers = spec->sm_count ? 1 : round_up(t->warps, 4) + 4 - t->warps;
-    plan->finishers = spec->has_rows ? round_up(t->warps + 2, 4) - t->warps - 1 : 0;
-    plan->threads = (t->warps + plan->finishers + plan->producers) * WARP;
-    plan->trades_registers =
-        spec->has_rows && spec->is_sm_90a && needs_registers(net) && t->warps == TRADING_WORKERS;
+    plan_warps(plan);
     const block_room room = {t->warps,
                              t->sums / (uint32_t)sizeof(float) / (spec->has_rows ? MOST_ROWS : 1),
                              spec->has_rows};
@@ -253,12 +299,13 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;
     check_widths(plan, net);
+    plan_for_busy_memory(plan);
     ptxd_place_buffers(plan, net);
     plan->trace_at = take_bytes(
         &plan->scratch_bytes,
         spec->trace ? plan->layout.blocks * stamps_in_block(plan) * sizeof(uint64_t) : 0);
     ptxd_place_shared(plan, net, spec->tuning.chunk != 0);
-    check_experts(plan, net);
+    count_chunks(plan, net);
     plan_prefetcher(plan);
     return !has_failed(net);
 }

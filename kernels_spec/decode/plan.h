@@ -38,7 +38,8 @@ typedef struct decode_spec {
     decode_tuning tuning;
 } decode_spec;
 
-/* Where a buffer lies: a local one in shared memory, and any other in a channel of the scratch. */
+/* Where a buffer lies: a local one in shared memory, and any other in a channel, which is in the
+ * scratch or among its twins. */
 typedef struct buffer_home {
     uint32_t at;
     uint32_t write, writes; /* of its channel in a launch: which this is, from 1, and all */
@@ -49,6 +50,7 @@ typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
     uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
         sums, codebooks, ring;
+    uint32_t relay, nearer;                                       /* for one token */
     uint32_t routed, chosen, shares, ranks, picks;                /* with experts */
     uint32_t turns, verdicts, row_squares, table, totals_of_rows; /* with rows */
     uint32_t bytes;
@@ -63,6 +65,8 @@ typedef struct decode_state {
     uint64_t row_best[MOST_ROWS];
     uint32_t row_launches[MOST_ROWS]; /* those in which the row was in use */
 } decode_state;
+
+enum { L2_PAGE = 4096 /* the bytes that lie together in one partition of L2 */ };
 
 enum { TAG_BITS = 3 /* those of a channel's word that hold its tag */ };
 
@@ -81,15 +85,21 @@ typedef struct decode_plan {
     stage_list list;
     tape_layout layout;
     buffer_home *homes; /* by buffer; then, by attention, those of its partials */
-    uint32_t producers, finishers, threads;
+    uint32_t finishers, spare_warps, prefetchers, producers; /* after the consumers, in order */
+    uint32_t threads;
     bool trades_registers;    /* the last warpgroup gives the workers some of its own */
     uint32_t slots, mirror;   /* the ring, and the bytes after it into which a tile may run on */
     uint32_t prefetch_period; /* the clocks in which the prefetcher fetches a chunk; 0: none */
     bool is_memory_bound;     /* else the latency between stages sets the pace */
+    bool streams_cache;       /* one token's splits of a long context may come through the ring */
     shared_layout shared;
     codebook_layout codebooks;
     uint32_t local_bytes;
     uint32_t locals_at[2]; /* of a part: in the scratch, as they arrive and as they leave */
+    uint32_t spare_chunks; /* that the ring can count for each attention, besides the weights */
+    bool has_twins;
+    uint32_t twin_pages;          /* the pairs of them */
+    uint32_t twins_at, nearer_at; /* in the scratch; the second has a byte for each SM and pair */
     uint32_t trace_at, scratch_bytes;
     uint32_t most_rows; /* of a launch */
 } decode_plan;
@@ -153,6 +163,13 @@ static inline uint32_t operand_bytes(uint32_t width)
 static inline uint32_t plain_copies(const decode_plan *plan)
 {
     return plan->spec.has_rows ? 1 : plan->spec.tuning.copies;
+}
+
+/* Whether one team polls for a product's input, and hands it to the others in shared memory. */
+static inline bool relays_input(const decode_plan *plan, const product_plan *p)
+{
+    return plan->layout.blocks && !plan->spec.has_rows && plan->spec.shared_bytes >= 64 * 1024 &&
+           p->teams > 1 && !gives_logits(p->stage) && p->stage->inputs[0].kind != BUFFER_LOCAL;
 }
 
 /* Of the partials of one row. */

@@ -8,12 +8,18 @@ static ptx_val progress(const emitter *e)
     return shared_at(e, PTX_U32, e->plan->shared.scans);
 }
 
+/* The producer's `sent`, plus 1 while the ring is full; all ones at the end. */
+static ptx_val report(const emitter *e)
+{
+    return ptx_offset(progress(e), 1);
+}
+
 void ptxd_open_prefetcher(const emitter *e)
 {
     if (!e->plan->prefetch_period)
         return;
     ptx_guard(e->k, ptx_eq(e->thread, 0));
-    ptx_store(e->k, progress(e), 0, 0);
+    ptx_store(e->k, progress(e), 0, ptx_vec(ptx_u32(e->k, 0), ptx_u32(e->k, 0)));
 }
 
 void ptxd_tell_prefetcher(const emitter *e, scan_moment when)
@@ -50,6 +56,8 @@ static scan_part part_in(const emitter *e, const stage_attention *a)
     ptx_val is_there;
     const task t = ptxd_first_task(e, a, &is_there);
     ptx_val has_rows = ptx_and(is_there, ptx_lt(t.begin, t.end));
+    if (t.chunks)
+        has_rows = ptx_and(has_rows, ptx_eq(t.chunks, 0));
     ptx_val rows = ptx_min(ptx_sub(t.end, t.begin), ptxd_prefetched_positions(e, a->head_dim));
     return (scan_part){
         a,
@@ -76,11 +84,12 @@ static scan_part next_part(const prefetcher *s)
     return part;
 }
 
-void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s)
+static void begin(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s)
 {
     ptx_fn *k = e->k;
     const stage_list *list = &e->plan->list;
     ptx_val zero = ptx_u32(k, 0);
+    ptx_comment(k, "Prefetch up to %u bytes.", e->plan->spec.tuning.lead);
     *s = (prefetcher){.e = e, .tape = tape, .tape_bytes = tape_bytes};
     for (const stage *each = list->stages + list->first;
          e->cache.keys && each < list->stages + list->end; each++)
@@ -155,7 +164,7 @@ static void take_step(const prefetcher *s, ptx_val sent)
 
 /* Memory is also idle while the ring takes in what lies in L2 already. A late step lets the next
  * come early, but steps are not saved up. */
-void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full)
+static void keep_pace(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full)
 {
     ptx_fn *k = s->e->k;
     const uint32_t period = s->e->plan->prefetch_period;
@@ -169,9 +178,59 @@ void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ri
     }
 }
 
-ptx_val ptxd_clock(const emitter *e)
+/* The producer's own waits are bounded, and so it always stops this one. */
+void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes)
 {
-    ptx_var now = ptx_var_new(e->k, PTX_U32);
-    ptx_read_sreg(e->k, now, PTX_CLOCK);
-    return ptx_get(now);
+    ptx_fn *k = e->k;
+    if (!e->plan->prefetchers)
+        return;
+    PTX_IF(k, ptx_lt(e->warp, e->plan->threads / WARP - 1)) {
+        prefetcher s;
+        begin(e, tape, tape_bytes, &s);
+        PTX_FOR(k, tries, 0, INT32_MAX, 1) {
+            ptx_nounroll(k);
+            ptx_var told = ptx_var_new(k, PTX_U32);
+            ptx_load_ordered(k, told, report(e), PTX_RELAXED | PTX_CTA);
+            ptx_break_if(k, for_producer(e, ptx_eq(told, UINT32_MAX)));
+            keep_pace(&s, ptxd_clock(e), ptx_and(told, ~1U), ptx_ne(ptx_and(told, 1), 0));
+        }
+        ptx_return(k);
+    }
+}
+
+/* ---- In the producer ---- */
+
+static bool is_in_producer(const emitter *e)
+{
+    return e->plan->prefetch_period && !e->plan->prefetchers;
+}
+
+static void tell(const emitter *e, ptx_val word)
+{
+    if (e->plan->prefetchers)
+        ptx_store_with(e->k, report(e), 0, word, PTX_RELAXED | PTX_CTA);
+}
+
+void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s)
+{
+    s->e = e;
+    if (is_in_producer(e))
+        begin(e, tape, tape_bytes, s);
+}
+
+ptx_val ptxd_prefetch_clock(const emitter *e)
+{
+    return is_in_producer(e) ? ptxd_clock(e) : NULL;
+}
+
+void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full)
+{
+    if (is_in_producer(s->e))
+        keep_pace(s, now, sent, is_ring_full);
+    tell(s->e, ptx_or(sent, ptx_cvt(PTX_U32, is_ring_full)));
+}
+
+void ptxd_stop_prefetcher(const emitter *e)
+{
+    tell(e, ptx_u32(e->k, UINT32_MAX));
 }

@@ -1,7 +1,8 @@
 /* The prefetcher keeps memory busy while the ring is full, by fetching into L2 what the block reads
- * next: first its part of the next cache to be scanned, then the tape. It is a part of the
- * producer's wait, and changes no result. A prefetch reports nothing back, so the clock paces it: a
- * burst would hold up every poll behind it. */
+ * next: first its part of the next cache to be scanned, unless that comes through the ring, and
+ * then the tape. In the portable form it has a warp of its own if the block has one to spare, and
+ * is else a part of the producer's wait. It changes no result. A prefetch reports nothing back, so
+ * the clock paces it: a burst would hold up every poll behind it. */
 #ifndef PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 #define PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 
@@ -29,10 +30,15 @@ typedef struct prefetcher {
 /* For all threads, before the block's first barrier. */
 void ptxd_open_prefetcher(const emitter *e);
 
-/* For the producer. `sent` is how far the ring has got. */
+/* Where it has a warp, that one goes no further. */
+void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes);
+
+/* For the producer, whether it has or not. `sent` is how far the ring has got. The clock is slow to
+ * read, so that starts early; it is NULL where the producer does not need it. */
 void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s);
+ptx_val ptxd_prefetch_clock(const emitter *e);
 void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full);
-ptx_val ptxd_clock(const emitter *e);
+void ptxd_stop_prefetcher(const emitter *e);
 
 /* For the consumers, around their scan of the cache. */
 typedef enum scan_moment { SCAN_BEGINS = 1, SCAN_IS_OVER = 2 } scan_moment;

@@ -36,6 +36,11 @@ ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset)
                       ptx_rem(tape_offset, ring_bytes(e)));
 }
 
+ptx_val ptxd_next_chunk(const emitter *e)
+{
+    return ptx_mul(ptx_div(ptx_add(e->cursor, chunk_bytes(e) - 1), chunk_bytes(e)), chunk_bytes(e));
+}
+
 void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity)
 {
     PTX_INST(e->k,

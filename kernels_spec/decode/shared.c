@@ -6,7 +6,7 @@ enum { FEW_SLOTS = 6, SHORT_CHUNK = 2048 };
 /* The most that any stage needs. */
 typedef struct needs {
     uint32_t sums, squares, row_squares; /* floats */
-    uint32_t queries, tile;              /* bytes */
+    uint32_t queries, relay, tile;       /* bytes */
     uint32_t strips, summed_strips;      /* of a share; and those kept between groups and experts */
 } needs;
 
@@ -30,6 +30,8 @@ static needs needs_of(const decode_plan *plan)
         n.sums = most(n.sums, plan->spec.has_rows
                                   ? 2 * plan->spec.tuning.warps * TILE_ROWS * MOST_ROWS
                                   : p->share_rows * p->width * most(s->experts.choices, 1));
+        if (relays_input(plan, p))
+            n.relay = most(n.relay, p->width * KBLOCK_WEIGHTS * (uint32_t)sizeof(float));
         n.strips = most(n.strips, p->strips);
         if (s->inputs[0].has_squares)
             n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
@@ -93,7 +95,7 @@ void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
     uint32_t end = 0;
     s->full = take_bytes(&end, MAX_SLOTS * sizeof(uint64_t));
     s->empty = take_bytes(&end, MAX_SLOTS * sizeof(uint64_t));
-    s->best = take_bytes(&end, sizeof(uint64_t) + sizeof(uint32_t));
+    s->best = take_bytes(&end, sizeof(uint64_t) + 2 * sizeof(uint32_t));
     s->scans = s->best + sizeof(uint64_t);
     s->squares = take_bytes(&end, n.squares * sizeof(float));
     if (spec->has_rows) {
@@ -112,6 +114,8 @@ void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
     s->tops = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->totals = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->sinks = take_bytes(&end, SET_HEADS * sizeof(float));
+    s->relay = take_bytes(&end, n.relay);
+    s->nearer = take_bytes(&end, plan->twin_pages);
     plan_choice(plan, &end);
     s->locals = take_bytes(&end, plan->local_bytes);
     s->sums = take_bytes(&end, n.sums * sizeof(float));

@@ -1,8 +1,5 @@
-/* The producer of a kernel that has a tape: one warp, which copies it chunk by chunk into the ring.
- * Its loop must outpace the memory, so it has one wait and little arithmetic. With bulk copies one
- * lane does it all. */
-#include "ring.h"
-#include "prefetcher.h"
+/* The producer's loop. It must outpace the memory, so it has one wait and little arithmetic. */
+#include "streamer.h"
 
 /* Each lane sees for itself, so that what it then copies comes after. */
 static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
@@ -12,8 +9,15 @@ static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
     return ptx_get(is_over);
 }
 
-static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, ptx_val slot,
-                 ptx_val policy)
+static void copy_piece(ptx_val to, ptx_val from, ptx_val at, ptx_val policy)
+{
+    PTX_INST(ptx_fn_of(to), "cp.async.cg.shared.global.L2::cache_hint",
+             ptx_addr(ptx_offset(to, at)), ptx_addr(ptx_offset(from, at)), PIECE_BYTES, policy);
+}
+
+/* The portable form is quickest for the `usual` bytes, if that is not 0. */
+static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint32_t usual,
+                 ptx_val slot, ptx_val policy)
 {
     ptx_fn *k = e->k;
     if (e->plan->spec.bulk_copies) {
@@ -23,14 +27,17 @@ static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, ptx_
         return;
     }
     ptx_val first = ptx_mul(e->lane, PIECE_BYTES);
-    /* The shuffle hides that a part of the address is uniform. ptxas 13.0 would keep that part in a
-     * uniform register, and with a cache hint then makes an illegal instruction for sm_90. */
-    to = ptx_shfl(ptx_offset(to, first), e->lane);
+    to = not_uniform(e, ptx_offset(to, first));
     from = ptx_offset(from, first);
-    for (uint32_t at = 0; at < chunk_bytes(e); at += WARP * PIECE_BYTES) {
-        ptx_guard(k, ptx_lt(ptx_add(first, at), bytes));
-        PTX_INST(k, "cp.async.cg.shared.global.L2::cache_hint", ptx_addr(ptx_offset(to, at)),
-                 ptx_addr(ptx_offset(from, at)), PIECE_BYTES, policy);
+    PTX_IF(k, usual ? ptx_eq(bytes, usual) : ptx_bool(k, 0)) {
+        for (uint32_t at = 0; at < usual; at += CHUNK_UNIT)
+            copy_piece(to, from, ptx_u32(k, at), policy);
+    }
+    PTX_ELSE(k) {
+        PTX_FOR(k, at, 0, ptx_sub(ptx_max(bytes, first), first), CHUNK_UNIT) {
+            ptx_nounroll(k);
+            copy_piece(to, from, at, policy);
+        }
     }
 }
 
@@ -45,37 +52,24 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
         ptx_val mirrored = ptx_min(ptx_sub(e->plan->mirror, offset), bytes);
         if (is_bulk)
             PTX_INST(k, "mbarrier.expect_tx.shared.b64", full(e, slot), mirrored);
-        copy(e, ptx_offset(to, ring_bytes(e)), from, mirrored, slot, policy);
+        copy(e, ptx_offset(to, ring_bytes(e)), from, mirrored, 0, slot, policy);
     }
     if (is_bulk)
         PTX_INST(k, "mbarrier.arrive.expect_tx.shared.b64", ptx_sink(k), full(e, slot), bytes);
-    copy(e, to, from, bytes, slot, policy);
+    copy(e, to, from, bytes, chunk_bytes(e), slot, policy);
     if (!is_bulk)
         PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
 }
 
-/* The producer goes round some sets of mbarriers, each some way behind the chunk to be sent. */
-enum {
-    HAS_ROOM,     /* `empty`, a lap behind */
-    IS_SHALLOW,   /* `full`, `depth` behind: more in flight add no bandwidth, and slow every poll */
-    IS_HUNGRY,    /* `empty`, a part of a lap behind: the consumers have little left to read */
-    IS_SHALLOWER, /* `full`, one nearer */
-    CONDITIONS
-};
-
-typedef struct slot_poller {
-    uint32_t count, behind[CONDITIONS];
-    ptx_var slot, parity; /* of the chunk to be sent, and of the lap before it */
-} slot_poller;
-
-/* Where latency sets the pace, a chunk fewer is in flight unless the consumers are hungry. */
+/* Where latency sets the pace, and polls cross L2's link, a chunk fewer is in flight unless the
+ * consumers are hungry. */
 static slot_poller start_slot_poller(const emitter *e)
 {
     const decode_plan *plan = e->plan;
     const uint32_t depth = least(plan->spec.tuning.depth, plan->slots),
                    hungry = plan->slots * 2 / 5;
-    const bool eases =
-        plan->prefetch_period && !plan->is_memory_bound && depth > 1 && hungry > depth;
+    const bool eases = plan->prefetch_period && !plan->is_memory_bound && !plan->has_twins &&
+                       depth > 1 && hungry > depth;
     return (slot_poller){(eases ? IS_SHALLOWER : IS_SHALLOW) + 1,
                          {plan->slots, depth, hungry, depth - 1},
                          ptx_var_from(e->k, ptx_u32(e->k, 0)),
@@ -93,19 +87,20 @@ static ptx_val holds(const emitter *e, const slot_poller *l, unsigned condition)
                          ptx_xor(l->parity, ptx_cvt(PTX_U32, is_this_lap)));
 }
 
-static void await_turn(const emitter *e, const slot_poller *l, const prefetcher *s, ptx_val sent)
+static void await_turn(const streamer *s, ptx_val sent)
 {
+    const emitter *e = &s->e;
+    const slot_poller *l = &s->poller;
     ptx_val held[CONDITIONS] = {0};
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_val now = s ? ptxd_clock(e) : NULL;
+    ptx_val now = ptxd_prefetch_clock(e);
     for (unsigned i = 0; i < l->count; i++)
         held[i] = holds(e, l, i);
     ptx_val is_time = ptx_and(held[HAS_ROOM], held[IS_SHALLOW]);
     if (held[IS_HUNGRY])
         is_time = ptx_and(is_time, ptx_or(held[IS_HUNGRY], held[IS_SHALLOWER]));
-    if (s)
-        ptxd_prefetch(s, now, sent, ptx_not(held[HAS_ROOM]));
+    ptxd_prefetch(&s->prefetcher, now, sent, ptx_not(held[HAS_ROOM]));
     ptx_break_if(e->k, for_producer(e, is_time));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
@@ -132,23 +127,13 @@ static void await_copies(const emitter *e, const slot_poller *l)
     }
 }
 
-typedef struct streamer {
-    emitter e; /* first, so that a body's emitter leads here */
-    ptx_val tape, policy;
-    slot_poller poller;
-    prefetcher prefetcher;
-    ptx_var sent;    /* of the weights that every token reads */
-    ptx_var choices; /* that the block has come to */
-} streamer;
-
-/* From the start of a chunk on. */
-static void send(const streamer *s, ptx_val start, ptx_val end)
+void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end)
 {
     const emitter *e = &s->e;
     ptx_fn *k = e->k;
     PTX_FOR(k, from, start, end, chunk_bytes(e)) {
         ptx_nounroll(k);
-        await_turn(e, &s->poller, e->plan->prefetch_period ? &s->prefetcher : NULL, from);
+        await_turn(s, from);
         ptx_break_if(k, ptx_eq(e->patience, 0));
         send_chunk(e, ptx_offset(s->tape, from), ptx_min(ptx_sub(end, from), chunk_bytes(e)),
                    ptx_get(s->poller.slot), s->policy);
@@ -156,47 +141,35 @@ static void send(const streamer *s, ptx_val start, ptx_val end)
     }
 }
 
-static void await_choice(const streamer *s)
+void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uint32_t half)
+{
+    const emitter *e = &s->e;
+    ptx_fn *k = e->k;
+    await_turn(s, ptx_get(s->sent));
+    ptx_break_if(k, ptx_eq(e->patience, 0));
+    ptx_val slot = ptx_get(s->poller.slot);
+    if (e->plan->spec.bulk_copies)
+        PTX_INST(k, "mbarrier.arrive.expect_tx.shared.b64", ptx_sink(k), full(e, slot),
+                 ptx_mul(bytes, 2));
+    for (unsigned i = 0; i < 2; i++)
+        copy(e,
+             ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring),
+                        ptx_mad(slot, chunk_bytes(e), i * half)),
+             from[i], bytes, half % CHUNK_UNIT ? 0 : half, slot, s->policy);
+    if (!e->plan->spec.bulk_copies)
+        PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
+    move_on(e, &s->poller);
+}
+
+void ptxd_await_choice(const streamer *s)
 {
     const emitter *e = &s->e;
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
     ptx_break_if(e->k,
                  for_producer(e, is_phase_over(e, routed(e), ptx_and(ptx_not(s->choices), 1))));
-    if (e->plan->prefetch_period)
-        ptxd_prefetch(&s->prefetcher, ptxd_clock(e), ptx_get(s->sent), ptx_bool(e->k, 1));
+    ptxd_prefetch(&s->prefetcher, ptxd_prefetch_clock(e), ptx_get(s->sent), ptx_bool(e->k, 1));
     ptxd_end_wait(e, tries, SHARED_POLL);
-}
-
-static bool is_routed(const stage *s)
-{
-    return s->kind == STAGE_CHOICE || has_experts(s);
-}
-
-static void send_experts(emitter *e)
-{
-    const streamer *s = (const streamer *)e;
-    ptx_fn *k = e->k;
-    if (e->stage->kind == STAGE_CHOICE)
-        ptx_set(k, s->choices, ptx_add(s->choices, 1));
-    if (!has_experts(e->stage))
-        return;
-    const uint32_t rounds = e->plan->layout.products[e->stage->body].rounds;
-    const expert_tape t = ptxd_expert_tape(e);
-    send(s, ptx_get(s->sent), t.streamed_before);
-    ptx_set(k, s->sent, t.streamed_before);
-    await_choice(s);
-    ptx_val count = ptx_select(ptx_eq(e->patience, 0), 0, chosen_count(e)), round;
-    ptxd_repeat(k, rounds, ptx_u32(k, rounds), &round);
-    PTX_FOR(k, index, 0, count, 1) {
-        ptx_nounroll(k);
-        ptx_val expert = ptx_min(chosen_expert(e, index), e->stage->experts.count - 1),
-                start = ptx_mad(ptx_mad(expert, rounds, round), t.round_bytes, t.start);
-        if (!e->plan->spec.bulk_copies)
-            ptx_sync_warp(k);
-        send(s, start, ptx_add(start, t.round_bytes));
-    }
-    ptxd_end_repeat(k, rounds);
 }
 
 void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched)
@@ -206,19 +179,14 @@ void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val pre
     ptx_comment(k, "==== the producer streams the tape, whatever the stage ====");
     if (plan->spec.bulk_copies)
         if_elected(k);
-    streamer s = {*e, tape,
-                  .policy =
-                      PTX_EVAL(k, PTX_U64, "createpolicy.fractional.L2::evict_first.b64", 1.0),
-                  start_slot_poller(e)};
-    if (plan->prefetch_period)
-        ptxd_begin_prefetcher(e, tape, prefetched, &s.prefetcher);
-    if (plan->net->experts) {
-        s.sent = ptx_var_from(k, ptx_u32(k, 0));
-        s.choices = ptx_var_from(k, ptx_u32(k, 0));
-        s.e.has_part = is_routed;
-        ptxd_emit_bodies(&s.e, 0, plan->list.body_count, send_experts);
-    }
-    send(&s, s.sent ? ptx_get(s.sent) : ptx_u32(k, 0), bytes);
+    ptxd_run_prefetcher(e, tape, prefetched);
+    streamer s = {*e, tape, .policy = read_once(k), start_slot_poller(e)};
+    ptxd_begin_prefetcher(e, tape, prefetched, &s.prefetcher);
+    s.sent = ptx_var_from(k, ptx_u32(k, 0));
+    if (plan->net->experts || e->cache.keys)
+        ptxd_send_inserts(&s);
+    ptxd_send_weights(&s, ptx_get(s.sent), bytes);
+    ptxd_stop_prefetcher(e);
     await_copies(e, &s.poller);
     if (plan->spec.bulk_copies)
         ptx_end(k);

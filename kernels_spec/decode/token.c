@@ -118,6 +118,8 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
     ptxd_open_prefetcher(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
+        if (plan->spare_warps)
+            ptx_return_if(k, ptx_lt(e.warp, consumer_warps(&e) + plan->spare_warps));
         ptx_val bytes =
             ptx_select(wants_output, ptx_u32(k, layout->streamed_bytes), layout->layers_bytes);
         ptxd_stream_tape(&e,
@@ -128,6 +130,7 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
 
     ptxd_stamp(&e, 0);
     ptxd_emit_bodies(&e, 0, 1, ptxd_emit_stage);
+    ptxd_find_nearer(&e);
     ptxd_fetch_codebooks(&e, consumer_warps(&e) * WARP);
     ptxd_tabulate_rotations(&e);
     ptxd_move_locals(&e, ARRIVING);

@@ -137,16 +137,9 @@ static uint64_t place_products(tape_layout *layout, block_room room, uint32_t bl
 static uint64_t place_experts(tape_layout *layout, uint64_t end)
 {
     const stage_list *list = layout->list;
-    uint32_t streamed = 0;
-    for (const stage *s = list->stages + list->first; s < list->stages + list->end; s++) {
+    for (const stage *s = list->stages + list->first; s < list->stages + list->end; s++)
         if (has_experts(s))
             end = place_stage(layout, s, end);
-        placement *first = &layout->placements[s->matrices[0].index];
-        if (has_experts(s))
-            first->streamed_before = streamed;
-        else if (s->kind == STAGE_PRODUCT)
-            streamed = first->start + first->expert_bytes;
-    }
     return end;
 }
 

@@ -68,7 +68,6 @@ typedef struct placement {
     uint32_t first_row, segment_rows; /* row r of a share is first_row + r of its segment */
     uint32_t first_exponent;          /* the rows of all earlier matrices; experts share theirs */
     uint32_t experts, expert_bytes;
-    uint32_t streamed_before; /* of experts: where the tape's other weights have got to by then */
 } placement;
 
 /* What a block has to work with. */

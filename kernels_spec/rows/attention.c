@@ -131,10 +131,11 @@ void ptxr_emit_attention(const emitter *e)
         ptx_val split = ptx_div(index, sets), ends = count_splits(e);
         ptx_val row = ptx_popc(ptx_ballot(ptx_and(ptx_lt(e->lane, e->rows), ptx_le(ends, split))));
         const emitter own = ptxr_with_row(e, row);
-        const task t = task_of(&own, ptx_rem(index, sets),
-                               ptx_select(has_room, few_heads, ptx_u32(k, plan.set_heads)),
-                               ptx_sub(ptx_add(split, splits_of(&own)),
-                                       uniform(ptx_select(ptx_eq(e->lane, row), ends, 0))));
+        task t = task_of(&own, ptx_rem(index, sets),
+                         ptx_select(has_room, few_heads, ptx_u32(k, plan.set_heads)),
+                         ptx_sub(ptx_add(split, splits_of(&own)),
+                                 uniform(ptx_select(ptx_eq(e->lane, row), ends, 0))));
+        t.is_crowded = ptx_and(t.is_split, are_crowded(e, a, ptx_mul(all, sets)));
         ptxd_run_task(&own, &t, &(task_steps){ptxr_await_finishers, at_position, hand_on, 4});
     }
     ptx_comment(k, "Combine the splits.");

@@ -34,9 +34,9 @@ static void work(emitter *all)
     ptxd_stamp(e, STAMPS - 1);
 }
 
-static bool is_product(const stage *s)
+static bool is_product(const emitter *e)
 {
-    return s->kind == STAGE_PRODUCT;
+    return e->stage->kind == STAGE_PRODUCT;
 }
 
 static void go_through_model(emitter *e, body_fn each)

@@ -124,7 +124,7 @@ static void multiply_experts(const emitter *e, const product_plan *p, ptx_val ro
     ptx_val formats[MOST_MATRICES] = {0}, group, team = ptx_div(e->warp, p->width),
             count = chosen_count(e), is_in_team = ptx_lt(team, teams);
     ptxd_segment_formats(e, p, formats);
-    ptxd_begin_experts(e);
+    ptx_set(e->k, e->cursor, ptxd_next_chunk(e));
     ptx_val start = ptx_get(e->cursor), in_ring = ptxd_expert_tape(e).in_ring;
     if (is_kept || loads_ahead)
         aim_loads(&w, owner_of_operand(e, team, count), w.team, is_kept ? NULL : is_in_team);

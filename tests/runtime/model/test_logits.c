@@ -295,20 +295,88 @@ TEST(the_prefetcher_changes_no_bit)
     free(plain);
 }
 
-TEST(a_large_model_has_a_prefetcher_only_where_the_producer_has_time_for_it)
+/* Beside 15 consumers it has no warp of its own. */
+TEST(a_large_model_has_a_prefetcher_only_where_that_holds_no_producer_back)
 {
     const struct {
         const char *keys[2];
         bool has_prefetcher;
     } cases[] = {
-        {{"rate=1693", "ffn=18944"}, true},      {{"rate=2431", "ffn=18944"}, false},
-        {{"rate=2431", "ffn=1024"}, true},       {{"rate=2431", "tuning=lead=99999"}, true},
-        {{"rate=2431", "tuning=lead=1"}, false}, {{"rate=0", "ffn=1024"}, false}};
+        {{"rate=1693", "ffn=18944"}, true},          {{"rate=2431", "ffn=18944"}, false},
+        {{"rate=2431", "ffn=1024"}, true},           {{"rate=2431", "tuning=lead=99999"}, true},
+        {{"rate=2431", "tuning=lead=1"}, false},     {{"rate=0", "ffn=1024"}, false},
+        {{"portable=yes", "tuning=warps=14"}, true}, {{"portable=yes", "tuning=warps=15"}, false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_module *m = ptx_module_new("sm_90a");
         assert_non_null(ptx_catalogue_build(m, "decode_token", cases[i].keys, 2));
-        assert_int_equal(strstr(ptx_text(m), "bulk.prefetch") != NULL, cases[i].has_prefetcher);
+        assert_int_equal(strstr(ptx_text(m), "Prefetch") != NULL, cases[i].has_prefetcher);
         ptx_module_free(m);
+    }
+}
+
+/* Its heads lie side by side, so that no two of a head's rows do. */
+static ptx_sequence *interleaved_sequence(const test_model *t, uint32_t context, ptx_cache *cache)
+{
+    const ptx_transformer *shape = ptx_model_get_info(t->model)->shape;
+    ptx_sequence *sequence;
+    ptx_cache_init(cache);
+    cache->head_stride = sizeof(uint16_t) * shape->head_dim;
+    cache->position_stride = shape->kv_heads * cache->head_stride;
+    cache->layer_stride = context * cache->position_stride;
+    cache->keys = test_upload(t->device, NULL, 2 * cache->layer_stride * shape->layers);
+    cache->values = cache->keys + shape->layers * cache->layer_stride;
+    assert_ok(ptx_sequence_new(
+        t->model, &(ptx_sequence_options){sizeof(ptx_sequence_options), cache, .context = context},
+        &sequence));
+    return sequence;
+}
+
+/* No row fits a chunk of 512 bytes. In heads of 256, 99 KB hold a step of each
+ * warp, and 64 KB do not. The context ends at the end of a chunk, and then after it. */
+TEST(a_long_cache_gives_the_same_bits_through_the_ring_and_past_it)
+{
+    enum { DEPTH = 383, CONTEXT = DEPTH + 3 };
+    const uint32_t sizes[] = {64, 80, 256};
+    const struct {
+        uint32_t portable, shared_bytes;
+        const char *tuning;
+    } forms[] = {{0, 0, "warps=6,sums=6144,chunk=512,copies=1"},
+                 {0, 0, "warps=6,sums=6144"},
+                 {0, 0, "warps=6,sums=6144,chunk=13824,copies=6"},
+                 {1, 99 * 1024, "warps=6,sums=6144,copies=3"},
+                 {0, 64 * 1024, "warps=6,sums=6144,chunk=8192"}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        random_model shape = with_heads(256, 4, 2, sizes[i]);
+        shape.ffn = 1280; /* a smaller layer leaves memory idle, and the cache out of the ring */
+        const char *path = test_save_model(random_model_build(&shape));
+        const size_t bytes = shape.vocab * sizeof(float);
+        float *plain = test_zeroed(bytes, 1);
+        for (size_t j = 0; j <= COUNT_OF(forms); j++) {
+            const size_t form = j < COUNT_OF(forms) ? j : 1;
+            ptx_model_options options = test_model_options();
+            ptx_cache cache = {0};
+            const float *logits;
+            options.portable = forms[form].portable;
+            options.shared_bytes = forms[form].shared_bytes;
+            options.tuning = forms[form].tuning;
+            options.blocks = 4;
+            test_model t = test_open_model(path, NULL, &options, CONTEXT);
+            assert_int_equal(strstr(ptx_model_get_info(t.model)->text, "split of the cache") !=
+                                 NULL,
+                             form > 0 && (form < 4 || sizes[i] < 256));
+            if (j != form) {
+                ptx_sequence_free(t.sequence);
+                t.sequence = interleaved_sequence(&t, CONTEXT, &cache);
+            }
+            test_match_reference(&t, DEPTH, 2, false);
+            assert_ok(ptx_decode(t.sequence, 1, &logits));
+            if (j == 0)
+                memcpy(plain, logits, bytes);
+            assert_memory_equal(logits, plain, bytes);
+            ptx_free(t.device, cache.keys);
+            test_close_model(&t);
+        }
+        free(plain);
     }
 }
 

@@ -1,0 +1,72 @@
+/* What the producer puts in between the weights that every token reads: the block's split of a long
+ * cache, and the chosen experts. */
+#include "streamer.h"
+
+static void send_tape_until(const streamer *s, ptx_val end)
+{
+    ptxd_send_weights(s, ptx_get(s->sent), end);
+    ptx_set(s->e.k, s->sent, end);
+}
+
+/* With no rows to come, the tape goes on in whole chunks. */
+static void send_cache(const streamer *s)
+{
+    const emitter *e = &s->e;
+    const uint32_t row_bytes = 2 * e->stage->attention.head_dim,
+                   positions = chunk_positions(e, &e->stage->attention);
+    const task t = ptxd_streamed_task(e);
+    ptx_val end = ptxd_streamed_before(e), rest = ptx_rem(ptx_sub(end, s->sent), chunk_bytes(e));
+    send_tape_until(s, ptx_sub(end, ptx_select(ptx_eq(t.chunks, 0), rest, 0)));
+    ptx_comment(e->k, "The block's split of the cache.");
+    PTX_FOR(e->k, index, 0, t.chunks, 1) {
+        ptx_nounroll(e->k);
+        ptx_val first = ptx_mad(index, positions, t.begin), at = ptx_mul_wide(first, row_bytes),
+                count = ptx_min(ptx_sub(ptx_min(t.end, t.fresh), first), positions);
+        ptxd_send_rows(s, (ptx_val[]){ptx_offset(t.cache.keys, at), ptx_offset(t.cache.values, at)},
+                       ptx_mul(count, row_bytes), positions * row_bytes);
+    }
+}
+
+static void send_experts(const streamer *s)
+{
+    const emitter *e = &s->e;
+    ptx_fn *k = e->k;
+    const uint32_t rounds = e->plan->layout.products[e->stage->body].rounds;
+    const expert_tape t = ptxd_expert_tape(e);
+    send_tape_until(s, ptxd_streamed_before(e));
+    ptxd_await_choice(s);
+    ptx_val count = ptx_select(ptx_eq(e->patience, 0), 0, chosen_count(e)), round;
+    ptxd_repeat(k, rounds, ptx_u32(k, rounds), &round);
+    PTX_FOR(k, index, 0, count, 1) {
+        ptx_nounroll(k);
+        ptx_val expert = ptx_min(chosen_expert(e, index), e->stage->experts.count - 1),
+                start = ptx_mad(ptx_mad(expert, rounds, round), t.round_bytes, t.start);
+        if (!e->plan->spec.bulk_copies)
+            ptx_sync_warp(k);
+        ptxd_send_weights(s, start, ptx_add(start, t.round_bytes));
+    }
+    ptxd_end_repeat(k, rounds);
+}
+
+static bool breaks_tape(const emitter *e)
+{
+    const stage *s = e->stage;
+    return s->kind == STAGE_CHOICE || has_experts(s) ||
+           (s->kind == STAGE_ATTENTION && streams_cache(e, &s->attention));
+}
+
+static void send_for_stage(emitter *e)
+{
+    const streamer *s = (const streamer *)e;
+    if (e->stage->kind == STAGE_CHOICE)
+        ptx_set(e->k, s->choices, ptx_add(s->choices, 1));
+    else
+        (has_experts(e->stage) ? send_experts : send_cache)(s);
+}
+
+void ptxd_send_inserts(streamer *s)
+{
+    s->choices = ptx_var_from(s->e.k, ptx_u32(s->e.k, 0));
+    s->e.has_part = breaks_tape;
+    ptxd_emit_bodies(&s->e, 0, s->e.plan->list.body_count, send_for_stage);
+}
