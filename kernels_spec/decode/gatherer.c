@@ -1,5 +1,5 @@
 /* The producers of a kernel that has no tape: they gather tiles from GGUF's rows into the ring. */
-#include "emitter.h"
+#include "ring.h"
 
 /* All producers work on one batch: some neighbouring tiles of a strip. */
 typedef struct batch {
@@ -29,6 +29,7 @@ static void copy_pieces(const emitter *e, const batch *b)
                    row_step = pitch ? pitch : PIECE_BYTES;
     ptx_val from =
         ptx_offset(b->from, ptx_mad(producer(e), b->row_bytes, ptx_mul(e->lane, PIECE_BYTES)));
+    ptx_val policy = read_once(k);
     for (uint32_t first = 0; first < b->most_kblocks * pieces; first += WARP) {
         ptx_val index = ptx_add(e->lane, first), kblock = ptx_add(b->first, ptx_div(index, pieces));
         ptx_val at = ptx_mul(ptx_rem(index, pieces), PIECE_BYTES),
@@ -38,11 +39,13 @@ static void copy_pieces(const emitter *e, const batch *b)
             is_there = ptx_and(is_there, ptx_lt(at, ptxd_pitch_val(format, u.weights)));
         ptx_val to = ptx_offset(ptxd_in_ring(e, u.start),
                                 ptx_mad(producer(e), row_step, pitch ? at : ptx_mul(at, u.rows)));
+        to = not_uniform(e, to);
         for (uint32_t row = 0; row < TILE_ROWS; row += producers) {
             ptx_guard(k, ptx_and(is_there, ptx_lt(ptx_add(producer(e), row), u.rows)));
-            PTX_INST(
-                k, "cp.async.cg.shared.global.L2::128B", ptx_addr(ptx_offset(to, row * row_step)),
-                ptx_addr(ptx_offset(from, row * b->row_bytes + first * PIECE_BYTES)), PIECE_BYTES);
+            PTX_INST(k, "cp.async.cg.shared.global.L2::cache_hint.L2::128B",
+                     ptx_addr(ptx_offset(to, row * row_step)),
+                     ptx_addr(ptx_offset(from, row * b->row_bytes + first * PIECE_BYTES)),
+                     PIECE_BYTES, policy);
         }
     }
 }
