@@ -293,22 +293,28 @@ static void finish_batch(const runner *r, ptx_val end)
     }
 }
 
-/* Those before the base, which no token of this task brings. */
-static void copy_old_entries(const runner *r)
+/* It also copies the entries before the base, which no token of this task brings. Their loads go
+ * first, and so are back before the state is. */
+static void begin_head(runner *r)
 {
+    enum { MOST_TURNS = ((MOST_TAPS - 1) * (3 * MOST_DELTA_DIM + 4) / 4 + WARP - 1) / WARP };
     const delta_task *t = r->t;
-    const uint32_t fours = entry_floats(t->shape) / 4;
-    ptx_val thread = ptx_mad(t->warp, WARP, t->lane);
-    for (uint32_t first = 0; first < (MOST_TAPS - 1) * fours; first += t->warps * WARP) {
-        ptx_val index = ptx_add(thread, first), back = ptx_add(ptx_div(index, fours), 1),
-                position = ptx_sub(t->move.base, back);
-        ptx_val is_wanted = ptx_and(ptx_le(back, ptx_min(t->move.base, MOST_TAPS - 1)),
-                                    is_to_be_logged(r, position)),
-                at = ptx_mul(ptx_rem(index, fours), 4),
-                to = ptx_offset(entry_in(r, r->to, position), at);
-        ptx_val four = ptx_load_vec_if(is_wanted, entry_in(r, r->from, position), at, 4, PTX_CG, 0);
-        ptx_guard(r->k, is_wanted);
-        ptx_store(r->k, to, 0, four);
+    const uint32_t fours = entry_floats(t->shape) / 4, threads = t->warps * WARP,
+                   turns = ceil_div((MOST_TAPS - 1) * fours, threads);
+    ptx_val is_wanted[MOST_TURNS] = {0}, to[MOST_TURNS] = {0}, loaded[MOST_TURNS] = {0};
+    for (uint32_t i = 0; i < turns; i++) {
+        ptx_val index = ptx_add(ptx_mad(t->warp, WARP, t->lane), i * threads),
+                back = ptx_add(ptx_div(index, fours), 1), position = ptx_sub(t->move.base, back),
+                at = ptx_mul(ptx_rem(index, fours), 4);
+        is_wanted[i] = ptx_and(ptx_le(back, ptx_min(t->move.base, MOST_TAPS - 1)),
+                               is_to_be_logged(r, position));
+        to[i] = ptx_offset(entry_in(r, r->to, position), at);
+        loaded[i] = ptx_load_vec_if(is_wanted[i], entry_in(r, r->from, position), at, 4, PTX_CG, 0);
+    }
+    load_state(r);
+    for (uint32_t i = 0; i < turns; i++) {
+        ptx_guard(r->k, is_wanted[i]);
+        ptx_store(r->k, to[i], 0, loaded[i]);
     }
 }
 
@@ -383,7 +389,7 @@ void ptxl_run_delta(const delta_task *t)
                 row_at(t->to, head, head_floats(t->shape)),
                 ptx_min(ptx_mul(t->lane, 4), t->shape->dim - 4),
                 .is_inside = ptx_lt(t->lane, t->shape->dim / 4)};
-    load_state(&r);
+    begin_head(&r);
     ptx_val is_new_state =
         ptx_or(ptx_ne(ptx_to_int(r.from), ptx_to_int(r.to)), ptx_ne(m->base, m->new_base));
     ptx_var first = ptx_var_from(k, m->base);
@@ -399,5 +405,4 @@ void ptxl_run_delta(const delta_task *t)
         run_batch(&r, end);
         ptx_set(k, first, end);
     }
-    copy_old_entries(&r);
 }
