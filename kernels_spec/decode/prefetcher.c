@@ -192,7 +192,8 @@ void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes)
             ptx_var told = ptx_var_new(k, PTX_U32);
             ptx_load_ordered(k, told, report(e), PTX_RELAXED | PTX_CTA);
             ptx_break_if(k, for_producer(e, ptx_eq(told, UINT32_MAX)));
-            keep_pace(&s, ptxd_clock(e), ptx_and(told, ~1U), ptx_ne(ptx_and(told, 1), 0));
+            ptx_val now = ptxd_clock(e);
+            keep_pace(&s, now, ptx_and(told, ~1U), ptx_ne(ptx_and(told, 1), 0));
         }
         ptx_return(k);
     }

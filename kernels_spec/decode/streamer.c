@@ -168,7 +168,8 @@ void ptxd_await_choice(const streamer *s)
     ptxd_begin_wait(e, &tries);
     ptx_break_if(e->k,
                  for_producer(e, is_phase_over(e, routed(e), ptx_and(ptx_not(s->choices), 1))));
-    ptxd_prefetch(&s->prefetcher, ptxd_prefetch_clock(e), ptx_get(s->sent), ptx_bool(e->k, 1));
+    ptx_val now = ptxd_prefetch_clock(e);
+    ptxd_prefetch(&s->prefetcher, now, ptx_get(s->sent), ptx_bool(e->k, 1));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
