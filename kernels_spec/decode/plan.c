@@ -139,7 +139,6 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
                                                               : 9216);
     t->depth = or_else(t->depth, best_depth(spec, net));
     t->splits = or_else(t->splits, MOST_SPLITS_OF_K);
-    t->copies = or_else(t->copies, spec->has_rows ? 1 : 4);
     t->solo = or_else(t->solo, spec->has_rows ? 256 : 224);
     t->sums = or_else(t->sums, least(spec->shared_bytes / 6, 18 * 1024));
     spec->patience = least(or_else(spec->patience, MOST_PATIENCE / 8), MOST_PATIENCE);
@@ -166,16 +165,20 @@ static void plan_prefetcher(decode_plan *plan)
     plan->spare_warps -= plan->prefetchers;
 }
 
-/* Where memory is often idle, the code for these costs more than they save. With experts it waits
- * for each choice. */
+/* Where memory is often idle, the code for twins and for streaming the cache costs more than it
+ * saves. With experts it waits for each choice. A small model's polls meet little else in L2, and
+ * so one pair of twins serves them all. */
 static void plan_for_busy_memory(decode_plan *plan)
 {
-    const decode_spec *spec = &plan->spec;
-    const bool is_dense = plan->layout.blocks && !plan->net->experts;
+    decode_spec *spec = &plan->spec;
+    decode_tuning *t = &spec->tuning;
     const uint32_t layer_bytes = plan->layout.layers_bytes / most(plan->net->layers, 1);
+    const bool is_dense = plan->layout.blocks && !plan->net->experts,
+               is_small = is_dense && layer_bytes < spec->shared_bytes / 2;
+    t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small ? 2 : 4);
     plan->is_memory_bound = is_dense && layer_bytes >= 2 * spec->shared_bytes;
-    plan->streams_cache = is_dense && layer_bytes >= spec->shared_bytes / 2;
-    plan->has_twins = is_dense && !spec->has_rows && spec->tuning.copies % 2 == 0;
+    plan->streams_cache = is_dense && !is_small;
+    plan->has_twins = is_dense && !spec->has_rows && t->copies % 2 == 0;
 }
 
 attention_plan ptxd_plan_attention(const decode_plan *plan, const stage_attention *a)

@@ -61,15 +61,14 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
         PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
 }
 
-/* Where latency sets the pace, and polls cross L2's link, a chunk fewer is in flight unless the
- * consumers are hungry. */
+/* Where latency sets the pace, a chunk fewer is in flight unless the consumers are hungry. */
 static slot_poller start_slot_poller(const emitter *e)
 {
     const decode_plan *plan = e->plan;
     const uint32_t depth = least(plan->spec.tuning.depth, plan->slots),
                    hungry = plan->slots * 2 / 5;
-    const bool eases = plan->prefetch_period && !plan->is_memory_bound && !plan->has_twins &&
-                       depth > 1 && hungry > depth;
+    const bool eases =
+        plan->prefetch_period && !plan->is_memory_bound && depth > 1 && hungry > depth;
     return (slot_poller){(eases ? IS_SHALLOWER : IS_SHALLOW) + 1,
                          {plan->slots, depth, hungry, depth - 1},
                          ptx_var_from(e->k, ptx_u32(e->k, 0)),
