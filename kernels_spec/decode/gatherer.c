@@ -39,7 +39,7 @@ static void copy_pieces(const emitter *e, const batch *b)
             is_there = ptx_and(is_there, ptx_lt(at, ptxd_pitch_val(format, u.weights)));
         ptx_val to = ptx_offset(ptxd_in_ring(e, u.start),
                                 ptx_mad(producer(e), row_step, pitch ? at : ptx_mul(at, u.rows)));
-        to = not_uniform(e, to);
+        to = not_uniform(to, e->lane);
         for (uint32_t row = 0; row < TILE_ROWS; row += producers) {
             ptx_guard(k, ptx_and(is_there, ptx_lt(ptx_add(producer(e), row), u.rows)));
             PTX_INST(k, "cp.async.cg.shared.global.L2::cache_hint.L2::128B",

@@ -27,7 +27,7 @@ static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint
         return;
     }
     ptx_val first = ptx_mul(e->lane, PIECE_BYTES);
-    to = not_uniform(e, ptx_offset(to, first));
+    to = not_uniform(ptx_offset(to, first), e->lane);
     from = ptx_offset(from, first);
     PTX_IF(k, usual ? ptx_eq(bytes, usual) : ptx_bool(k, 0)) {
         for (uint32_t at = 0; at < usual; at += CHUNK_UNIT)

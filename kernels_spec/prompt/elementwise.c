@@ -15,6 +15,7 @@ typedef struct held_row {
     ptx_val row, data, inputs, outputs;
     ptx_val pair, seat; /* without experts, the row and the block */
     held_terms terms;
+    ptx_val weights[MOST_HELD]; /* of the operand's norm */
 } held_row;
 
 static ptx_val start_of(const held_row *r, uint32_t value)
@@ -99,8 +100,11 @@ static ptx_val constant_of(const term *t, ptx_val datum)
     return t->kind == TERM_NUMBER ? ptx_bitcast(PTX_F32, datum) : NULL;
 }
 
+/* All loads go before the first store, so that they take one trip to memory. */
 static void load_leaves(held_row *r)
 {
+    if (r->stage->norm.weights != NONE)
+        load_row(r, ptx_offset(ptx_arg(r->f.k, "vectors"), ptx_arg(r->f.k, "norm")), r->weights);
     for (uint32_t which = 0; which < r->stage->term_count; which++) {
         const term *t = &r->stage->terms[which];
         ptx_val datum = ptx_load(r->data, which), *values = r->terms.values[which];
@@ -179,12 +183,10 @@ static void store_operand(const held_row *r, uint32_t out, bool is_last)
     const stage *s = r->stage;
     const ptx_val *given = r->terms.values[s->output_terms[out]];
     ptx_val values[MOST_HELD] = {0}, scale = NULL, largest = ptx_u32(k, 0), up, down;
-    if (s->norm.weights != NONE)
-        load_row(r, ptx_offset(ptx_arg(k, "vectors"), ptx_arg(k, "norm")), values);
     if (s->norm.is_there)
         ptxl_norm_scale(&r->terms, given, s->width, ptx_arg(k, "eps"), MOST_TERMS, &scale);
     for (uint32_t i = 0; i < r->terms.count; i++) {
-        values[i] = scale_add(given[i], values[i], NULL);
+        values[i] = scale_add(given[i], r->weights[i], NULL);
         largest = ptx_max(largest, ptx_bitcast(PTX_U32, ptx_abs(values[i])));
     }
     across_block(r, MOST_TERMS + 1, PTX_MAX, &largest);

@@ -1,5 +1,6 @@
 /* A warp of a batched product copies its own rows from the tapes to shared memory. Lanes i and i +
  * 16 copy row i. */
+#include "kernels_spec/common/read_once.h"
 #include "multiplier.h"
 
 enum { WORKERS_BARRIER = 1 };
@@ -18,6 +19,26 @@ static ptx_val own_piece(const multiplier *u, const gatherer *g)
     return ptx_mad(ptx_div(u->lane, TILE_ROWS), g->place.rows, g->place.row);
 }
 
+/* With few tokens, no other block comes for the same weights. */
+static bool reads_once(const multiplier *u)
+{
+    return u->tokens <= FEW_TILE_TOKENS;
+}
+
+static ptx_val target_of(const multiplier *u, ptx_val to)
+{
+    return reads_once(u) ? not_uniform(to, u->lane) : to;
+}
+
+static void copy_piece(const multiplier *u, ptx_val to, ptx_val from, ptx_val policy)
+{
+    if (policy)
+        PTX_INST(u->k, "cp.async.cg.shared.global.L2::cache_hint", ptx_addr(to), ptx_addr(from),
+                 PIECE_BYTES, policy);
+    else
+        PTX_INST(u->k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), PIECE_BYTES);
+}
+
 static void copy_tile(const multiplier *u, const gatherer *g)
 {
     ptx_fn *k = u->k;
@@ -30,7 +51,8 @@ static void copy_tile(const multiplier *u, const gatherer *g)
     ptx_val last = has_short_kblocks(u->list->net, format)
                        ? ptxd_last_piece(format, ptxl_weights_in(&g->matrix, ptx_get(g->kblock)))
                        : NULL;
-    ptx_val own = ptx_offset(to, ptx_mul(u->lane, PIECE_BYTES));
+    ptx_val own = target_of(u, ptx_offset(to, ptx_mul(u->lane, PIECE_BYTES))),
+            policy = reads_once(u) ? read_once(k) : NULL;
     for (uint32_t first = 0; first < pieces; first += 2) {
         ptx_val from =
             last ? ptx_offset(
@@ -41,9 +63,7 @@ static void copy_tile(const multiplier *u, const gatherer *g)
                  : row_at(ptx_get(g->from), stride, first);
         if (first + 1 == pieces)
             ptx_guard(k, ptx_eq(second, 0));
-        PTX_INST(k, "cp.async.cg.shared.global",
-                 ptx_addr(ptx_offset(own, first * TILE_ROWS * PIECE_BYTES)), ptx_addr(from),
-                 PIECE_BYTES);
+        copy_piece(u, ptx_offset(own, first * TILE_ROWS * PIECE_BYTES), from, policy);
     }
     if (!tail)
         return;
@@ -53,8 +73,9 @@ static void copy_tile(const multiplier *u, const gatherer *g)
         g->from, ptx_mul_wide(ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), PIECE_BYTES));
     own = ptx_offset(to, ptx_mad(ptx_rem(u->lane, TILE_ROWS), room,
                                  ptx_mad(second, PIECE_BYTES, pieces * TILE_ROWS * PIECE_BYTES)));
+    own = target_of(u, own);
     ptx_guard(k, ptx_lt(second, room / PIECE_BYTES));
-    PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(own), ptx_addr(from), PIECE_BYTES);
+    copy_piece(u, own, from, policy);
 }
 
 ptx_val ptxp_next_tile(const multiplier *u, const weight_format *format, ptx_var offset)

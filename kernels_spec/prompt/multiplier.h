@@ -5,6 +5,8 @@
 #include "frame.h"
 #include "kernels_spec/formats/halves.h"
 
+enum { FEW_TILE_TOKENS = 64 /* up to here, latencies take much of a product's time */ };
+
 typedef struct multiplier {
     ptx_fn *k;
     const stage_list *list;
@@ -17,6 +19,7 @@ typedef struct multiplier {
     ptx_val first_token, end_token;
     ptx_val has_experts, expert; /* NULL in a net that has none */
     ptx_val split, first_kblock, end_kblock;
+    ptx_val factors[2];   /* that bring the lane's two rows within f16's range */
     ptx_var slot, parity; /* of the tokens' ring */
     ptx_var sums;         /* of the rows 2g and 2g + 1, in mma's order */
 } multiplier;
@@ -34,12 +37,6 @@ static inline ptx_val real_row_of(const multiplier *u, ptx_val row)
 static inline ptx_val row_on(const multiplier *u, unsigned side)
 {
     return ptx_mad(ptx_div(u->lane, 4), 2, side);
-}
-
-static inline ptx_val exponent_on(const multiplier *u, unsigned side)
-{
-    ptx_val row = ptx_add(MATRIX(u, place.first_exponent), real_row_of(u, row_on(u, side)));
-    return ptx_cvt(PTX_U32, ptx_load(ptx_arg(u->k, "exponents"), row));
 }
 
 static inline uint32_t slot_bytes(const multiplier *u)
@@ -73,6 +70,13 @@ void ptxp_fetch_codebook(const multiplier *u, const weight_format *format, weigh
 
 /* ---- Its sums (sums.c) ---- */
 
-void ptxp_store_sums(const multiplier *u, const weight_format *format, ptx_val first_token);
+/* What the warp knows of a tile's tokens: lane i has the tokens i, i + 32 and so on. */
+typedef struct token_facts {
+    ptx_val first, scales[MOST_TILE_TOKENS / WARP];
+    ptx_val rows[MOST_TILE_TOKENS / WARP], shares[MOST_TILE_TOKENS / WARP]; /* with experts */
+} token_facts;
+
+token_facts ptxp_load_facts(const multiplier *u, ptx_val first_token);
+void ptxp_store_sums(const multiplier *u, const weight_format *format, const token_facts *facts);
 
 #endif

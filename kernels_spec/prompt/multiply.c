@@ -181,7 +181,13 @@ static void multiply_kblock(const multiplier *u, const half_tile *weights, ptx_v
     }
 }
 
-static void multiply_rows(const multiplier *u, const weight_format *format)
+static ptx_val exponent_on(const multiplier *u, unsigned side)
+{
+    ptx_val row = ptx_add(MATRIX(u, place.first_exponent), real_row_of(u, row_on(u, side)));
+    return ptx_cvt(PTX_U32, ptx_load(ptx_arg(u->k, "exponents"), row));
+}
+
+static void multiply_rows(multiplier *u, const weight_format *format)
 {
     ptx_fn *k = u->k;
     const uint32_t pitch = ptxd_pitch(format, KBLOCK_WEIGHTS), tail = pitch % PIECE_BYTES;
@@ -193,10 +199,10 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
                               ptx_and(u->lane, 16));
     if (format->codebook)
         ptxp_fetch_codebook(u, format, &tile);
-    ptx_val factors[2], tails[2];
+    ptx_val tails[2];
     for (unsigned side = 0; side < 2; side++) {
         ptx_val row = tile.row[side] = row_on(u, side);
-        factors[side] = ptxd_row_factor(exponent_on(u, side));
+        u->factors[side] = ptxd_row_factor(exponent_on(u, side));
         tails[side] =
             ptx_mad(row, gathered_bytes(format) / TILE_ROWS - (pitch - tail),
                     ptx_add(ptx_rem(ptx_mul(ptx_shfl(g.place.row, row), tail), PIECE_BYTES),
@@ -206,6 +212,9 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
     follow_previous_kernel(k);
     PTX_FOR(k, token, u->first_token, u->end_token, u->tokens) {
         ptx_nounroll(k);
+        /* With experts the facts would take too many registers. */
+        const bool is_early = u->tokens <= FEW_TILE_TOKENS && !u->expert;
+        token_facts facts = is_early ? ptxp_load_facts(u, token) : (token_facts){0};
         ptx_set(k, u->sums, 0);
         PTX_FOR(k, kblock, u->first_kblock, u->end_kblock, 1) {
             ptx_nounroll(k);
@@ -215,7 +224,7 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
             tile.start = ptx_cast(PTX_U32, ptx_offset(g.tiles, from));
             for (unsigned side = 0; tail && side < 2; side++)
                 tile.tail[side] = ptx_offset_bytes(tile.start, tails[side]);
-            const half_tile weights = ptxd_half_tile(format, &tile, factors);
+            const half_tile weights = ptxd_half_tile(format, &tile, u->factors);
             multiply_kblock(u, &weights, kblock);
             ptx_set(k, from, ptxp_next_tile(u, format, from));
             ptx_sync_warp(k);
@@ -223,7 +232,9 @@ static void multiply_rows(const multiplier *u, const weight_format *format)
         if (u->has_wgmma)
             PTX_INST(k, "wgmma.wait_group.sync.aligned", 0);
         release_slot(u, ptx_bool(k, true));
-        ptxp_store_sums(u, format, token);
+        if (!is_early)
+            facts = ptxp_load_facts(u, token);
+        ptxp_store_sums(u, format, &facts);
     }
 }
 

@@ -2,17 +2,11 @@
 #include "multiplier.h"
 #include "packed.h"
 
-/* What the warp knows of a tile's tokens: lane i has the tokens i, i + 32 and so on. */
-typedef struct token_facts {
-    ptx_val scales[MOST_TILE_TOKENS / WARP];
-    ptx_val rows[MOST_TILE_TOKENS / WARP], shares[MOST_TILE_TOKENS / WARP]; /* with experts */
-} token_facts;
-
 /* A load among the stores would wait for its turn, so the warp loads all at once. */
-static token_facts load_facts(const multiplier *u, ptx_val first_token)
+token_facts ptxp_load_facts(const multiplier *u, ptx_val first_token)
 {
     ptx_fn *k = u->k;
-    token_facts facts = {0};
+    token_facts facts = {.first = first_token};
     ptx_val token = ptx_add(first_token, u->lane);
     for (uint32_t i = 0; i * WARP < u->tokens; i++) {
         facts.scales[i] = ptx_load(ptx_offset(ptx_arg(k, "scales"), token), i * WARP);
@@ -45,18 +39,18 @@ static void load_row_facts(const multiplier *u, unsigned side, ptx_val *inverse,
             load_if_there(u, ptx_ne(MATRIX(u, scale), NONE),
                           u->expert ? ptx_add(MATRIX(u, scale), u->expert) : MATRIX(u, scale), 1);
     *bias = load_if_there(u, has_bias, ptx_add(biases, real_row_of(u, row_on(u, side))), 0);
-    *inverse = scale_add(ptxd_row_inverse(exponent_on(u, side)), stored_scale, NULL);
+    *inverse = scale_add(ptxd_row_inverse(ptx_shr(ptx_bitcast(PTX_U32, u->factors[side]), 23)),
+                         stored_scale, NULL);
 }
 
-static void store_sums(const multiplier *u, ptx_val first_token, bool packs)
+static void store_sums(const multiplier *u, const token_facts *facts, bool packs)
 {
     ptx_fn *k = u->k;
-    const token_facts facts = load_facts(u, first_token);
     const bool has_experts = u->expert && !packs;
     ptx_val inverse[2], bias[2], row = ptx_add(u->first_row, row_on(u, 0));
     for (unsigned side = 0; side < 2; side++)
         load_row_facts(u, side, &inverse[side], &bias[side]);
-    ptx_val token = ptx_mad(ptx_rem(u->lane, 4), 2, first_token),
+    ptx_val token = ptx_mad(ptx_rem(u->lane, 4), 2, facts->first),
             pitch = ptx_mul(ptx_arg(k, "out_width"), ptx_arg(k, "splits"));
     ptx_val column = ptx_offset(ptx_arg(k, "out"),
                                 ptx_mad(u->split, ptx_arg(k, "out_width"),
@@ -66,12 +60,12 @@ static void store_sums(const multiplier *u, ptx_val first_token, bool packs)
     for (uint32_t eight = 0; eight < u->tokens; eight += 8) {
         for (uint32_t i = 0; i < 2; i++) {
             ptx_val lane = ptx_mad(ptx_rem(u->lane, 4), 2, eight % WARP + i), both[2];
-            ptx_val scale = ptx_shfl(facts.scales[eight / WARP], lane),
-                    share = has_experts ? ptx_shfl(facts.shares[eight / WARP], lane) : NULL;
+            ptx_val scale = ptx_shfl(facts->scales[eight / WARP], lane),
+                    share = has_experts ? ptx_shfl(facts->shares[eight / WARP], lane) : NULL;
             ptx_val to =
                 has_experts
                     ? ptx_offset(column,
-                                 ptx_mul_wide(ptx_shfl(facts.rows[eight / WARP], lane), pitch))
+                                 ptx_mul_wide(ptx_shfl(facts->rows[eight / WARP], lane), pitch))
                     : ptx_offset(first, ptx_mul(pitch, eight + i));
             for (unsigned side = 0; side < 2; side++)
                 both[side] = scale_add(
@@ -94,16 +88,16 @@ static bool is_ever_packed(const stage_list *list, const weight_format *format)
     return false;
 }
 
-void ptxp_store_sums(const multiplier *u, const weight_format *format, ptx_val first_token)
+void ptxp_store_sums(const multiplier *u, const weight_format *format, const token_facts *facts)
 {
     if (!is_ever_packed(u->list, format)) {
-        store_sums(u, first_token, false);
+        store_sums(u, facts, false);
         return;
     }
     PTX_IF(u->k, ptx_ne(ptx_arg(u->k, "packs"), 0)) {
-        store_sums(u, first_token, true);
+        store_sums(u, facts, true);
     }
     PTX_ELSE(u->k) {
-        store_sums(u, first_token, false);
+        store_sums(u, facts, false);
     }
 }
