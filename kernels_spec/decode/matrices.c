@@ -43,6 +43,18 @@ static void await_input(const worker *w)
     ptxd_end_wait(e, tries, GLOBAL_POLL);
 }
 
+/* Teams that read first come to the relay with their tiles in hand, so the ring must hold all. */
+static bool relays(const worker *w)
+{
+    const decode_plan *plan = w->e->plan;
+    const stage_list *list = &plan->list;
+    uint32_t bytes = 0;
+    for (const stage *s = list->stages + list->first; s < list->stages + list->end; s++)
+        if (w->reads_first && s->body == w->p->stage->body)
+            bytes = most(bytes, plan->layout.placements[s->matrices[0].index].round_bytes);
+    return may_relay(plan, w->p) && ceil_div(bytes, plan->spec.tuning.chunk) < plan->slots;
+}
+
 /* Polls hold up the writes that they wait for, so one team waits for all. */
 static void relay_input(const worker *w)
 {
@@ -67,7 +79,7 @@ static void relay_input(const worker *w)
 static void begin_polling(const worker *w)
 {
     ptx_fn *k = w->e->k;
-    if (!relays_input(w->e->plan, w->p)) {
+    if (!relays(w)) {
         poll(w, ptx_u32(k, 0));
         return;
     }
@@ -103,7 +115,7 @@ static void prepare_input(worker *w)
         weights[half] = ptx_load_vec(
             ptxd_four_of(e, vector, w->p->weights, kblock_in(w, w->group), half), 0, 4, PTX_NC);
     if (w->input.tag)
-        (relays_input(e->plan, w->p) ? relay_input : await_input)(w);
+        (relays(w) ? relay_input : await_input)(w);
     ptxd_words_values(e, &w->input, kblock_in(w, w->group), &w->words, x);
     for (unsigned i = 0; norm->is_there && i < 8; i++) {
         squares = scale_add(x[i], x[i], squares);

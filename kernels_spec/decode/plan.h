@@ -165,8 +165,8 @@ static inline uint32_t plain_copies(const decode_plan *plan)
     return plan->spec.has_rows ? 1 : plan->spec.tuning.copies;
 }
 
-/* Whether one team polls for a product's input, and hands it to the others in shared memory. */
-static inline bool relays_input(const decode_plan *plan, const product_plan *p)
+/* Whether one team may poll for a product's input, and hand it to the others in shared memory. */
+static inline bool may_relay(const decode_plan *plan, const product_plan *p)
 {
     return plan->layout.blocks && !plan->spec.has_rows && plan->spec.shared_bytes >= 64 * 1024 &&
            p->teams > 1 && !gives_logits(p->stage) && p->stage->inputs[0].kind != BUFFER_LOCAL;

@@ -30,7 +30,7 @@ static needs needs_of(const decode_plan *plan)
         n.sums = most(n.sums, plan->spec.has_rows
                                   ? 2 * plan->spec.tuning.warps * TILE_ROWS * MOST_ROWS
                                   : p->share_rows * p->width * most(s->experts.choices, 1));
-        if (relays_input(plan, p))
+        if (may_relay(plan, p))
             n.relay = most(n.relay, p->width * KBLOCK_WEIGHTS * (uint32_t)sizeof(float));
         n.strips = most(n.strips, p->strips);
         if (s->inputs[0].has_squares)

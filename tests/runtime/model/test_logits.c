@@ -139,6 +139,26 @@ TEST(strips_two_at_a_time_with_an_odd_or_a_short_last_one)
     }
 }
 
+/* Each of 12 teams has one strip of qkv, of 16 KB in f32 and half that in f16. */
+TEST(teams_whose_tiles_do_not_fit_in_the_ring_together)
+{
+    const uint32_t formats[] = {WEIGHTS_F32, WEIGHTS_F16};
+    for (size_t i = 0; i < 2 * COUNT_OF(formats); i++) {
+        random_model shape = with_heads(256, 2, 2, 32);
+        shape.format = shape.finer_format = formats[i / 2];
+        shape.layers = 1;
+        ptx_model_options options = test_model_options();
+        options.shared_bytes = i % 2 ? 99 * 1024 : 0;
+        options.blocks = 1;
+        options.patience = 1 << 14;
+        options.tuning = "warps=12";
+        test_model t =
+            test_open_model(test_save_model(random_model_build(&shape)), NULL, &options, 0);
+        test_match_reference(&t, 0, 2, false);
+        test_close_model(&t);
+    }
+}
+
 TEST(biases_factors_and_fused_tensors)
 {
     random_model shape = random_model_default();
