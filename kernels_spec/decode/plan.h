@@ -97,7 +97,7 @@ typedef struct decode_plan {
     uint32_t local_bytes;
     uint32_t locals_at[2]; /* of a part: in the scratch, as they arrive and as they leave */
     uint32_t spare_chunks; /* that the ring can count for each attention, besides the weights */
-    bool has_twins;
+    bool has_relay, has_twins;
     uint32_t twin_pages;          /* the pairs of them */
     uint32_t twins_at, nearer_at; /* in the scratch; the second has a byte for each SM and pair */
     uint32_t trace_at, scratch_bytes;
@@ -168,8 +168,8 @@ static inline uint32_t plain_copies(const decode_plan *plan)
 /* Whether one team may poll for a product's input, and hand it to the others in shared memory. */
 static inline bool may_relay(const decode_plan *plan, const product_plan *p)
 {
-    return plan->layout.blocks && !plan->spec.has_rows && plan->spec.shared_bytes >= 64 * 1024 &&
-           p->teams > 1 && !gives_logits(p->stage) && p->stage->inputs[0].kind != BUFFER_LOCAL;
+    return plan->has_relay && p->teams > 1 && !gives_logits(p->stage) &&
+           p->stage->inputs[0].kind != BUFFER_LOCAL;
 }
 
 /* Of the partials of one row. */

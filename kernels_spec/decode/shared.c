@@ -70,12 +70,17 @@ static uint32_t least_slots(const decode_plan *plan)
     return ceil_div(plan->mirror, plan->spec.tuning.chunk) + 2;
 }
 
+static bool has_few_slots(const decode_plan *plan)
+{
+    return left_after(plan, plan->shared.ring) / plan->spec.tuning.chunk <
+           most(FEW_SLOTS, least_slots(plan));
+}
+
 static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
     const uint32_t room = left_after(plan, plan->shared.ring);
     uint32_t *chunk = &plan->spec.tuning.chunk;
-    while (!keeps_chunk && *chunk > SHORT_CHUNK &&
-           room / *chunk < most(FEW_SLOTS, least_slots(plan)))
+    while (!keeps_chunk && *chunk > SHORT_CHUNK && has_few_slots(plan))
         *chunk -= CHUNK_UNIT;
     plan->slots = least(room / *chunk, MAX_SLOTS);
     plan->shared.bytes =
@@ -86,7 +91,7 @@ static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
             plan->shared.bytes, MAX_SLOTS, plan->spec.shared_bytes);
 }
 
-void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
+static void place_all_but_ring(decode_plan *plan, const ptx_net *net)
 {
     const decode_spec *spec = &plan->spec;
     const uint32_t warps = spec->tuning.warps;
@@ -125,5 +130,15 @@ void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
         net, least(spec->shared_bytes / 6, left_after(plan, end + shortest_ring) / 2));
     s->codebooks = take_bytes(&end, plan->codebooks.bytes);
     s->ring = end;
+}
+
+void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
+{
+    plan->has_relay = plan->layout.blocks && !plan->spec.has_rows;
+    place_all_but_ring(plan, net);
+    if (has_few_slots(plan)) {
+        plan->has_relay = false;
+        place_all_but_ring(plan, net);
+    }
     plan_ring(plan, net, keeps_chunk);
 }

@@ -159,6 +159,23 @@ TEST(teams_whose_tiles_do_not_fit_in_the_ring_together)
     }
 }
 
+TEST(a_relay_takes_no_shared_memory_that_the_ring_needs)
+{
+    const random_model shape = with_heads(512, 2, 2, 128);
+    const char *path = test_save_model(random_model_build(&shape));
+    for (uint32_t kib = 66; kib <= 96; kib += 30) {
+        ptx_model_options options = test_model_options();
+        options.shared_bytes = kib * 1024;
+        options.blocks = 4;
+        options.tuning = "warps=12";
+        test_model t = test_open_model(path, NULL, &options, 0);
+        assert_int_equal(strstr(ptx_model_get_info(t.model)->text, "bar.arrive") != NULL,
+                         kib == 96);
+        test_match_reference(&t, 0, 1, false);
+        test_close_model(&t);
+    }
+}
+
 TEST(biases_factors_and_fused_tensors)
 {
     random_model shape = random_model_default();
