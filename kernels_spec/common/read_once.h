@@ -2,7 +2,7 @@
 #ifndef PTXGEN_KERNELS_SPEC_COMMON_READ_ONCE_H
 #define PTXGEN_KERNELS_SPEC_COMMON_READ_ONCE_H
 
-#include <ptxgen/builder.h>
+#include "kernels_spec/formats/format.h"
 
 /* The operand of L2::cache_hint. */
 static inline ptx_val read_once(ptx_fn *k)
@@ -15,6 +15,17 @@ static inline ptx_val read_once(ptx_fn *k)
 static inline ptx_val not_uniform(ptx_val address, ptx_val lane)
 {
     return ptx_shfl(address, lane);
+}
+
+/* `policy` may be NULL. */
+static inline void copy_piece(ptx_val to, ptx_val from, ptx_val policy)
+{
+    ptx_fn *k = ptx_fn_of(to);
+    if (policy)
+        PTX_INST(k, "cp.async.cg.shared.global.L2::cache_hint", ptx_addr(to), ptx_addr(from),
+                 PIECE_BYTES, policy);
+    else
+        PTX_INST(k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), PIECE_BYTES);
 }
 
 #endif

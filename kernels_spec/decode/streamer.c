@@ -9,12 +9,6 @@ static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
     return ptx_get(is_over);
 }
 
-static void copy_piece(ptx_val to, ptx_val from, ptx_val at, ptx_val policy)
-{
-    PTX_INST(ptx_fn_of(to), "cp.async.cg.shared.global.L2::cache_hint",
-             ptx_addr(ptx_offset(to, at)), ptx_addr(ptx_offset(from, at)), PIECE_BYTES, policy);
-}
-
 /* The portable form is quickest for the `usual` bytes, if that is not 0. */
 static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint32_t usual,
                  ptx_val slot, ptx_val policy)
@@ -31,12 +25,12 @@ static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint
     from = ptx_offset(from, first);
     PTX_IF(k, usual ? ptx_eq(bytes, usual) : ptx_bool(k, 0)) {
         for (uint32_t at = 0; at < usual; at += CHUNK_UNIT)
-            copy_piece(to, from, ptx_u32(k, at), policy);
+            copy_piece(ptx_offset(to, at), ptx_offset(from, at), policy);
     }
     PTX_ELSE(k) {
         PTX_FOR(k, at, 0, ptx_sub(ptx_max(bytes, first), first), CHUNK_UNIT) {
             ptx_nounroll(k);
-            copy_piece(to, from, at, policy);
+            copy_piece(ptx_offset(to, at), ptx_offset(from, at), policy);
         }
     }
 }

@@ -30,15 +30,6 @@ static ptx_val target_of(const multiplier *u, ptx_val to)
     return reads_once(u) ? not_uniform(to, u->lane) : to;
 }
 
-static void copy_piece(const multiplier *u, ptx_val to, ptx_val from, ptx_val policy)
-{
-    if (policy)
-        PTX_INST(u->k, "cp.async.cg.shared.global.L2::cache_hint", ptx_addr(to), ptx_addr(from),
-                 PIECE_BYTES, policy);
-    else
-        PTX_INST(u->k, "cp.async.cg.shared.global", ptx_addr(to), ptx_addr(from), PIECE_BYTES);
-}
-
 static void copy_tile(const multiplier *u, const gatherer *g)
 {
     ptx_fn *k = u->k;
@@ -63,7 +54,7 @@ static void copy_tile(const multiplier *u, const gatherer *g)
                  : row_at(ptx_get(g->from), stride, first);
         if (first + 1 == pieces)
             ptx_guard(k, ptx_eq(second, 0));
-        copy_piece(u, ptx_offset(own, first * TILE_ROWS * PIECE_BYTES), from, policy);
+        copy_piece(ptx_offset(own, first * TILE_ROWS * PIECE_BYTES), from, policy);
     }
     if (!tail)
         return;
@@ -75,7 +66,7 @@ static void copy_tile(const multiplier *u, const gatherer *g)
                                  ptx_mad(second, PIECE_BYTES, pieces * TILE_ROWS * PIECE_BYTES)));
     own = target_of(u, own);
     ptx_guard(k, ptx_lt(second, room / PIECE_BYTES));
-    copy_piece(u, own, from, policy);
+    copy_piece(own, from, policy);
 }
 
 ptx_val ptxp_next_tile(const multiplier *u, const weight_format *format, ptx_var offset)
