@@ -42,9 +42,17 @@ typedef struct weight_tile {
     ptx_val matrix_lane; /* the lane, to read with ldmatrix; else NULL */
     uint32_t most_rows;  /* if it is known; else 0 */
     uint32_t row_pitch;  /* if it lies row by row; else 0 */
-    ptx_val tail[2];     /* pointers to each side's tail, where it is not in its usual place */
+    ptx_val wrapped_row; /* from this one on they lie `wrap` bytes earlier; it may be NULL */
+    uint32_t wrap;
+    ptx_val tail[2]; /* pointers to each side's tail, where it is not in its usual place */
     shared_codebook codebook;
 } weight_tile;
+
+/* Then what is on side 1 only repeats the last row. */
+static inline bool has_one_side(const weight_tile *tile)
+{
+    return tile->most_rows - 1 < TILE_ROWS / 2;
+}
 
 /* One row's scales for the lane's two slices, 2t and 2t + 1. With NULL for 1, or for no offset:
  *     weight = outer * scale * code + outer_offset * offset */
@@ -53,6 +61,8 @@ typedef struct slice_scales {
     ptx_val outer, outer_offset;
     ptx_val bytes; /* the two scales and the two offsets, if they are the bytes of a word */
 } slice_scales;
+
+#define SMALL_FLOAT_UNIT 0x1p14
 
 /* What the tensor cores multiply. */
 typedef enum operand_kind { UNSIGNED_CODES, SIGNED_CODES, F16_TERMS, BF16_TERMS } operand_kind;
@@ -84,6 +94,10 @@ typedef struct weight_format {
     void (*raised_codes)(const weight_tile *tile, ptx_val codes[SLICES][4]);
     /* For codes of four bits: with junk in the other nibble of each byte. It may be NULL. */
     void (*unmasked_codes)(const weight_tile *tile, ptx_val codes[SLICES][4]);
+    /* For codes that are floats: the weights over their slice's scale and SMALL_FLOAT_UNIT, as f16.
+     * Each word of `codes` becomes two, with its first and third weight and its other two. It may
+     * be NULL. */
+    void (*small_floats)(const weight_tile *tile, ptx_val pairs[SLICES][4][2]);
     void (*scales)(const weight_tile *tile, int side, slice_scales *scales);
     unsigned code_shift[2];
     bool half_scales;

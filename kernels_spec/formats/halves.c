@@ -90,9 +90,9 @@ half_tile ptxd_half_tile(const weight_format *format, const weight_tile *tile,
 /* Rows that the tile cannot have repeat those of the first side. */
 static ptx_val fragment_of_terms(const half_tile *h, unsigned step)
 {
-    const bool has_one_side = h->tile->most_rows - 1 < TILE_ROWS / 2;
+    const bool is_short = has_one_side(h->tile);
     ptx_val words[4];
-    for (int side = 0; side < 2 - has_one_side; side++) {
+    for (int side = 0; side < 2 - is_short; side++) {
         ptx_val terms[2][2],
             four = h->format->kind == BF16_TERMS ? floats_of(h->format, h->tile, side, step) : NULL;
         if (!four)
@@ -109,7 +109,7 @@ static ptx_val fragment_of_terms(const half_tile *h, unsigned step)
                                 : terms[0][word];
         }
     }
-    return has_one_side ? ptx_vec(words[0], words[0], words[2], words[2]) : ptx_vec_of(words, 4);
+    return is_short ? ptx_vec(words[0], words[0], words[2], words[2]) : ptx_vec_of(words, 4);
 }
 
 static ptx_val twice(ptx_val pair, unsigned which)

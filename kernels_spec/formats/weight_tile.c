@@ -17,6 +17,9 @@ static ptx_val piece_of_row(const weight_tile *tile, ptx_val row, unsigned first
         tile->row_pitch ? ptx_u32(ptx_fn_of(row), PIECE_BYTES) : ptx_mul(tile->rows, PIECE_BYTES);
     ptx_val at = ptx_offset_bytes(tile->start,
                                   ptx_mul(row, tile->row_pitch ? tile->row_pitch : PIECE_BYTES));
+    if (tile->wrapped_row)
+        at = ptx_offset_bytes(at, ptx_select(ptx_lt(row, tile->wrapped_row),
+                                             ptx_s32(ptx_fn_of(row), 0), -(int32_t)tile->wrap));
     if (tile->last_piece) {
         ptx_val piece = further ? ptx_add(further, first) : ptx_u32(ptx_fn_of(row), first);
         return ptx_offset_bytes(at, ptx_mul(ptx_min(piece, tile->last_piece), stride));

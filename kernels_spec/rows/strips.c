@@ -15,12 +15,10 @@ static void weigh_sums(const worker *w, const ptx_var *sums)
 }
 
 /* A worker with no tile in a turn gives zeros, and gives up the ring as far as the others do. */
-void ptxr_take_turns(const worker *w, const stretch *s, const strip_walk *walk)
+static void take_turn(const worker *w, const stretch *s, const strip_walk *walk, ptx_val turn)
 {
     const emitter *e = w->e;
     ptx_fn *k = e->k;
-    ptx_val turn;
-    ptxd_repeat(k, walk->known_turns, walk->turns, &turn);
     ptx_val first = ptx_mul(turn, walk->teams), strip = ptx_add(first, w->team);
     ptx_var sums[MOST_ROWS / ROW_GROUP] = {0};
     for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
@@ -44,5 +42,23 @@ void ptxr_take_turns(const worker *w, const stretch *s, const strip_walk *walk)
     for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
         ptx_store(k, ptxr_sums_of(e, e->warp, group), 0, sums[group]);
     ptxr_end_turn(e, WORKERS, NULL);
-    ptxd_end_repeat(k, walk->known_turns);
+}
+
+/* An expert's strips are few, so it pays to give a short last one code of its own. */
+void ptxr_take_turns(const worker *w, const stretch *s, const strip_walk *walk)
+{
+    ptx_fn *k = w->e->k;
+    stretch whole = *s, last = *s;
+    last.most_rows = s->most_rows % TILE_ROWS;
+    const bool would_spill = s->format->small_floats && w->e->rows > ROW_GROUP,
+               is_apart = walk->known_turns > 1 && has_experts(w->e->stage) &&
+                          last.most_rows - 1 < TILE_ROWS / 2 && !would_spill;
+    const uint32_t turns = walk->known_turns - is_apart;
+    ptx_val turn;
+    whole.is_one_size |= is_apart;
+    ptxd_repeat(k, turns, ptx_sub(walk->turns, (uint32_t)is_apart), &turn);
+    take_turn(w, &whole, walk, turn);
+    ptxd_end_repeat(k, turns);
+    if (is_apart)
+        take_turn(w, &last, walk, ptx_u32(k, turns));
 }

@@ -131,17 +131,42 @@ static void convert_by_row(const weight_format *format, const weight_tile *tile,
     c->halves = ptxd_half_tile(format, tile, factors);
 }
 
-void ptxr_multiply_tile(const emitter *e, const weight_format *format, const weight_tile *tile,
-                        ptx_val entry, const operand *x, const ptx_var *results)
+/* A tile of up to 8 rows has an odd step's weights on side 1, beside those of the step before. */
+static void fold_steps(ptx_val *fragments, unsigned count)
+{
+    for (ptx_val *even = fragments; even < fragments + count; even += 2)
+        even[0] = even[1] = ptx_vec(ptx_elem(even[0], 0), ptx_elem(even[1], 0),
+                                    ptx_elem(even[0], 2), ptx_elem(even[1], 2));
+}
+
+/* One of mma's four results, from those of the even and the odd steps. The second may be NULL. */
+static ptx_val sum_of_chains(const weight_tile *tile, const ptx_val chains[2], unsigned i)
+{
+    if (has_one_side(tile))
+        return ptx_add(ptx_elem(chains[0], i % 2), ptx_elem(chains[1], 2 + i % 2));
+    return scale_add(ptx_elem(chains[0], i), NULL, chains[1] ? ptx_elem(chains[1], i) : NULL);
+}
+
+static unsigned side_of(const weight_tile *tile, unsigned result)
+{
+    return has_one_side(tile) ? 0 : result / 2;
+}
+
+/* As registers allow. A warp's barrier keeps ptxas from starting on the next ones. */
+static unsigned steps_at_once(const emitter *e)
+{
+    return e->rows == ROW_GROUP ? STEPS : STEPS / (ptx_sm(ptx_module_of(e->k)) < 90 ? 4 : 2);
+}
+
+static void multiply_scaled(const emitter *e, const weight_format *format, const weight_tile *tile,
+                            ptx_val entry, const operand *x, ptx_val results[][4])
 {
     const uint32_t groups = e->rows / ROW_GROUP;
     converted_tile c = {.halves = {format, .tile = tile}};
-    const unsigned at_once =
-        groups == 1 ? STEPS
-                    : STEPS / (ptx_sm(ptx_module_of(e->k)) < 90 ? 4 : 2); /* as registers allow */
+    const unsigned at_once = steps_at_once(e);
     /* Few warps do not hide the wait of each mma for the one before, and have registers to spare.
      */
-    const unsigned chains = has_spare_registers(e) ? 2 : 1;
+    const unsigned chains = has_spare_registers(e) || has_one_side(tile) ? 2 : 1;
     ptx_val sums[MOST_ROWS / ROW_GROUP][2] = {0};
     if (format->integer_scales && !format->half_scales)
         convert_with_minimums(format, tile, &c);
@@ -158,6 +183,8 @@ void ptxr_multiply_tile(const emitter *e, const weight_format *format, const wei
             fragments_of(&c, first, at_once, fragments);
         else
             ptxd_fragments(&c.halves, first, at_once, fragments);
+        if (has_one_side(tile))
+            fold_steps(fragments, at_once);
         for (unsigned step = 0; step < at_once; step++)
             for (uint32_t group = 0; group < groups; group++)
                 sums[group][step % chains] = multiply(
@@ -166,13 +193,67 @@ void ptxr_multiply_tile(const emitter *e, const weight_format *format, const wei
     for (uint32_t group = 0; group < groups; group++) {
         ptx_val offsets = c.minimums ? multiply(c.minimums, x->means[group], NULL) : NULL;
         for (unsigned i = 0; i < 4; i++) {
-            ptx_val sum =
-                scale_add(scale_add(ptx_elem(sums[group][0], i), NULL,
-                                    chains > 1 ? ptx_elem(sums[group][1], i) : NULL),
-                          c.outer[i / 2],
-                          offsets ? ptx_mul(ptx_elem(offsets, i), c.outer_offset[i / 2]) : NULL);
-            ptx_set(e->k, ptx_var_elem(results[group], i),
-                    scale_add(sum, x->scales[group][i % 2], NULL));
+            const unsigned side = side_of(tile, i);
+            results[group][i] = scale_add(
+                sum_of_chains(tile, sums[group], i), c.outer[side],
+                offsets ? ptx_mul(ptx_elem(offsets, 2 * side + i % 2), c.outer_offset[side])
+                        : NULL);
         }
     }
+}
+
+/* These go to the tensor cores as they are, and each slice's sums are scaled. Folding changes none
+ * of their bits. */
+static void multiply_small_floats(const emitter *e, const weight_format *format,
+                                  const weight_tile *tile, const operand *x, ptx_val results[][4])
+{
+    ptx_val pairs[SLICES][4][2];
+    slice_scales s[2] = {0};
+    for (int side = 0; side < 2; side++)
+        format->scales(tile, side, &s[side]);
+    for (unsigned slice = 0; slice < SLICES; slice++) {
+        ptx_val fragments[2], scales[2];
+        if (2 * slice % steps_at_once(e) == 0) {
+            weight_tile later = *tile;
+            if (slice) /* it adds 0, but keeps ptxas from doing all slices at once, which spills */
+                later.start = ptx_offset(
+                    tile->start, ptx_min(ptx_bitcast(PTX_U32, results[e->rows / ROW_GROUP - 1][3]),
+                                         fresh_zero(e)));
+            format->small_floats(&later, pairs);
+        }
+        for (size_t i = 0; i < 2; i++) {
+            ptx_val(*sides)[2] = pairs[slice] + 2 * i;
+            fragments[i] = ptx_vec(sides[0][0], sides[1][0], sides[0][1], sides[1][1]);
+            scales[i] = ptxd_from_owner(s[i].scale[slice % 2][0], slice);
+        }
+        if (has_one_side(tile))
+            fold_steps(fragments, 2);
+        for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++) {
+            const ptx_val *steps = &x->steps[group][2 * slice];
+            ptx_val sums = multiply(fragments[0], steps[0], NULL);
+            if (has_one_side(tile))
+                sums = ptx_vec(ptx_elem(sums, 2), ptx_elem(sums, 3), ptx_elem(sums, 0),
+                               ptx_elem(sums, 1));
+            sums = multiply(fragments[1], steps[1], sums);
+            for (unsigned i = 0; i < 4; i++)
+                results[group][i] = scale_add(ptx_elem(sums, has_one_side(tile) ? 2 + i % 2 : i),
+                                              scales[side_of(tile, i)], results[group][i]);
+        }
+    }
+    for (uint32_t i = 0; i < 4 * e->rows / ROW_GROUP; i++)
+        results[i / 4][i % 4] = ptx_mul(results[i / 4][i % 4], SMALL_FLOAT_UNIT);
+}
+
+void ptxr_multiply_tile(const emitter *e, const weight_format *format, const weight_tile *tile,
+                        ptx_val entry, const operand *x, const ptx_var *results)
+{
+    ptx_val sums[MOST_ROWS / ROW_GROUP][4] = {0};
+    if (format->small_floats)
+        multiply_small_floats(e, format, tile, x, sums);
+    else
+        multiply_scaled(e, format, tile, entry, x, sums);
+    for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
+        for (unsigned i = 0; i < 4; i++)
+            ptx_set(e->k, ptx_var_elem(results[group], i),
+                    scale_add(sums[group][i], x->scales[group][i % 2], NULL));
 }
