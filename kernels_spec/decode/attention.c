@@ -92,7 +92,9 @@ static void hand_on(const emitter *e, const task *t, const task_result *r)
     }
     PTX_ELSE(e->k) {
         const port to = ptxd_port(e, &e->stage->outputs[0]);
-        ptxd_publish(e, &to, ptx_mad(r->head, e->stage->attention.head_dim, r->dim), r->means[0]);
+        ptx_val first = ptx_mad(r->head, e->stage->attention.head_dim, r->dim);
+        for (unsigned i = 0; i < 4 && r->means[i]; i++)
+            ptxd_publish(e, &to, ptx_add(first, i), r->means[i]);
     }
 }
 
@@ -104,7 +106,7 @@ void ptxd_emit_attention(const emitter *e)
     PTX_FOR(k, index, e->block, d.tasks, e->blocks) {
         ptx_nounroll(k);
         const task t = task_at(e, &d, index, ptxd_by_layer(e, &a->cache_layer));
-        ptxd_run_task(e, &t, &(task_steps){.hand_on = hand_on, 1});
+        ptxd_run_task(e, &t, &(task_steps){.hand_on = hand_on, 2});
     }
     PTX_IF(k, d.is_split) {
         const port to = ptxd_port(e, &e->stage->outputs[0]);

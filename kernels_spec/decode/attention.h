@@ -31,7 +31,7 @@ typedef struct task {
 /* For some neighbouring dimensions: the mean values, whose weights add up to exp2(top) * total. */
 typedef struct task_result {
     ptx_val head, dim;
-    ptx_val means[4], top, total;
+    ptx_val means[SECTOR_DIMS], top, total;
 } task_result;
 
 typedef struct task_steps {
@@ -40,7 +40,7 @@ typedef struct task_steps {
     void (*claim_memory)(const emitter *e);
     emitter (*at_position)(const emitter *e, ptx_val position, ptx_val *may_append);
     void (*hand_on)(const emitter *e, const task *t, const task_result *r);
-    unsigned dims; /* of a result: 1 or 4 */
+    unsigned dims; /* of a result: 2 or 4 */
 } task_steps;
 
 void ptxd_run_task(const emitter *e, const task *t, const task_steps *steps); /* scan.c */
@@ -119,8 +119,8 @@ void ptxd_prepare_heads(const emitter *e, const task *t, const task_steps *steps
 
 /* ---- partials.c ---- */
 
-/* Fills in the result of one split, for its head and four dimensions. */
-void ptxd_await_partial(const emitter *e, ptx_val split, task_result *r);
+/* Fills in the result of one split, for its head and 4 or 8 dimensions. */
+void ptxd_await_partial(const emitter *e, ptx_val split, unsigned dims, task_result *r);
 void ptxd_partial(const emitter *e, const task *t, const task_result *r);
 void ptxd_combine_partials(const emitter *e, ptx_val splits, const port *to);
 

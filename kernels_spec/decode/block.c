@@ -143,6 +143,16 @@ static void bind_parameters(emitter *e, const ptx_block_spec *given, ptx_net *ne
                                ptx_u32(k, 2 * shape->head_dim * shape->kv_heads)};
 }
 
+/* As soon as all blocks have read the count, while their first weights are on the way. */
+static void count_launch(const emitter *e)
+{
+    PTX_IF(e->k, ptx_eq(e->thread, (consumer_warps(e) - 1) * WARP)) {
+        ptx_val is_last = ptxd_arrive(e);
+        ptx_guard(e->k, is_last);
+        ptx_store(e->k, STATE(e, PTX_U32, launches), 0, ptx_add(e->launches, 1));
+    }
+}
+
 static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
                     const decode_plan *plan)
 {
@@ -166,18 +176,20 @@ static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
                                                    PTX_U8, plan->scratch_bytes, 128, NULL),
                       given->workspace);
     bind_parameters(&e, given, net, tensors);
-    e.launches = ptx_load(STATE(&e, PTX_U32, launches), 0);
-    ptxd_fetch_codebooks(&e, plan->threads);
-    ptxd_tabulate_rotations(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
         ptxd_gather_bodies(&e, first, end);
         ptx_return(k);
     }
-    ptxd_emit_bodies(&e, first, end, ptxd_emit_stage);
-    ptxd_keep_last_thread(&e);
+    e.launches = ptx_load(STATE(&e, PTX_U32, launches), 0);
+    ptxd_fetch_codebooks(&e, consumer_warps(&e) * WARP);
+    ptxd_tabulate_rotations(&e);
+    ptxd_sync_consumers(&e);
     if (end == plan->list.loop_end)
-        ptx_store(k, STATE(&e, PTX_U32, launches), 0, ptx_add(e.launches, 1));
+        count_launch(&e);
+    ptxd_rejoin_lanes(&e);
+    ptxd_emit_bodies(&e, first, end, ptxd_emit_stage);
+    ptxd_report_lateness(&e);
     return k;
 }
 
@@ -190,7 +202,8 @@ ptx_fn *ptx_block_kernel(ptx_module *m, const ptx_block_spec *spec)
     ptx_net *net = net_of(m, &given);
     const decode_spec wish = {.shared_bytes =
                                   given.shared_bytes ? given.shared_bytes : ptx_shared_limit(m),
-                              .patience = given.patience};
+                              .patience = given.patience,
+                              .bulk_copies = has_bulk_copies(ptx_sm(m))};
     decode_plan plan;
     ptx_fn *k = NULL;
     if (ptxd_plan(&plan, net, &wish))

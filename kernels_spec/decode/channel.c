@@ -28,12 +28,9 @@ port ptxd_port(const emitter *e, const view *of)
     ptx_val index = parts > 1 ? e->rank : NULL;
     if (e->row && of->kind != BUFFER_OPERAND)
         index = index ? ptx_mad(e->row, parts, index) : ptx_mul(e->row, parts);
-    if (e->plan->has_twins && !is_local) {
-        port p = {of, .tag = ptxd_home_tag(e, &of->buffer, 0), at, ptxd_by_layer(e, &of->shift)};
-        if (index)
-            p.twins = ptx_mad(index, bytes_of_copy(&p) * plain_copies(e->plan), at);
-        return p;
-    }
+    if (e->plan->has_twins && !is_local)
+        return (port){of, .tag = ptxd_home_tag(e, &of->buffer, 0), at,
+                      ptxd_by_layer(e, &of->shift)};
     if (index)
         at = ptx_mad(index,
                      of->kind == BUFFER_OPERAND
@@ -123,15 +120,20 @@ ptx_val ptxd_value_of(const port *p, ptx_val word)
     return ptx_bitcast(PTX_F32, p->tag ? ptx_and(word, ~TAG_BITS) : word);
 }
 
-ptx_val ptxd_seen_word(const emitter *e, const port *p, ptx_val index)
+ptx_var ptxd_new_word(const emitter *e, const port *p)
 {
-    if (p->given)
-        return ptx_load(p->given, index);
-    if (!p->tag)
-        return ptx_load(ptxd_element(e, p, index), 0);
-    ptx_var word = ptx_var_new(e->k, PTX_U32);
-    ptx_load_ordered(e->k, word, ptxd_element(e, p, index), PTX_RELAXED);
-    return ptx_get(word);
+    return ptx_var_from(e->k, ptx_const(e->k, p->given ? PTX_F16 : PTX_U32, 0));
+}
+
+void ptxd_poll_word(const emitter *e, const port *p, ptx_val index, ptx_val is_there, ptx_var word)
+{
+    index = ptx_select(is_there, index, 0);
+    ptx_val from = p->given ? ptx_offset(p->given, index) : ptxd_element(e, p, index);
+    ptx_guard(e->k, is_there);
+    if (p->tag)
+        ptx_load_ordered(e->k, word, from, PTX_RELAXED);
+    else
+        ptx_set(e->k, word, ptx_load(from, 0));
 }
 
 /* ---- A k-block in a warp ---- */
@@ -191,20 +193,18 @@ void ptxd_poll(kblock_source from, const kblock_words *words)
                          from.halves[half], PTX_RELAXED);
 }
 
-ptx_val ptxd_words_staleness(const emitter *e, const port *p, ptx_val kblock,
-                             const kblock_words *words)
+ptx_val ptxd_strip_tags(const emitter *e, const port *p, ptx_val kblock, const kblock_words *words)
 {
-    if (p->view->width == 1)
-        return ptxd_staleness(p, ptx_elem(words->halves[0], 0));
-    ptx_val stale[2];
-    for (unsigned half = 0; half < 2; half++) {
-        ptx_val four[4];
-        for (unsigned i = 0; i < 4; i++)
-            four[i] = ptxd_staleness(p, ptx_elem(words->halves[half], i));
-        stale[half] =
-            ptx_select(ptxd_is_inside(e, p->view->width, kblock, half), fold(PTX_OR, four, 4), 0);
+    const uint32_t width = p->view->width;
+    ptx_val left[2] = {ptx_u32(e->k, 0), ptx_u32(e->k, 0)};
+    for (unsigned i = 0; p->tag && i < (width > 1 ? 8U : 1U); i++) {
+        ptx_var word = ptx_var_elem(words->halves[i / 4], i % 4);
+        ptx_set(e->k, word, ptx_sub(word, ptx_and(p->tag, TAG_BITS)));
+        left[i / 4] = ptx_or(left[i / 4], word);
     }
-    return ptx_or(stale[0], stale[1]);
+    for (unsigned half = 0; width > 1 && half < 2; half++)
+        left[half] = ptx_select(ptxd_is_inside(e, width, kblock, half), left[half], 0);
+    return ptx_and(ptx_or(left[0], left[1]), TAG_BITS);
 }
 
 void ptxd_words_values(const emitter *e, const port *p, ptx_val kblock, const kblock_words *words,
@@ -212,13 +212,15 @@ void ptxd_words_values(const emitter *e, const port *p, ptx_val kblock, const kb
 {
     const uint32_t width = p->view->width;
     for (unsigned i = 0; width == 1 && i < 8; i++)
-        values[i] = ptxd_value_of(p, ptx_elem(words->halves[0], 0));
+        values[i] = ptx_bitcast(PTX_F32, ptx_elem(words->halves[0], 0));
     for (unsigned half = 0; width > 1 && half < 2; half++) {
         ptx_val four = p->tag     ? ptx_get(words->halves[half])
                        : p->given ? ptx_load_v4(ptxd_four_of(e, p->given, width, kblock, half), 0)
                                   : ptx_load_v4(ptxd_four_in(e, p, kblock, half), 0);
         for (unsigned i = 0; i < 4; i++)
             values[4 * half + i] = ptx_select(ptxd_is_inside(e, width, kblock, half),
-                                              ptxd_value_of(p, ptx_elem(four, i)), 0);
+                                              p->tag ? ptx_bitcast(PTX_F32, ptx_elem(four, i))
+                                                     : ptxd_value_of(p, ptx_elem(four, i)),
+                                              0);
     }
 }

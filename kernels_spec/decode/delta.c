@@ -1,6 +1,6 @@
 /* A delta net between channels. A block takes a head, and has its state on the way, and the last
  * step replayed, before it waits for its input. */
-#include "emitter.h"
+#include "ring.h"
 
 typedef struct delta_frame {
     const emitter *e;
@@ -52,6 +52,13 @@ static void sync_block(const void *user)
     ptxd_sync_consumers(((const delta_frame *)user)->e);
 }
 
+void ptxd_find_slots(const emitter *e, ptx_val done, ptx_val count, delta_part *part)
+{
+    part->move = ptxl_state_move(e->sequence, e->position, done, count);
+    part->from = ptxl_slot(e->sequence, part->move.from);
+    part->to = ptxl_slot(e->sequence, part->move.to);
+}
+
 static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head)
 {
     const stage_delta *d = &e->stage->delta;
@@ -65,13 +72,13 @@ static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head
                     .eps = ptxd_real_by_layer(e, &d->eps),
                     .number = ptxd_by_layer(e, &d->number),
                     .head = head,
-                    .move = ptxl_state_move(e->sequence, e->position, part->done, part->count),
+                    .move = part->move,
+                    .from = part->from,
+                    .to = part->to,
                     .writes = part->writes,
                     .fetch = fetch,
                     .hand_on = hand_on,
                     .sync = sync_block};
-    t.from = ptxl_slot(e->sequence, t.move.from);
-    t.to = ptxl_slot(e->sequence, t.move.to);
     for (unsigned i = 0; i < DELTA_VECTORS; i++)
         t.vectors[i] = ptxd_vector(e, &d->vectors[i]);
     return t;
@@ -80,7 +87,39 @@ static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head
 void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head)
 {
     const delta_task t = task_of(e, part, head);
-    ptxl_prefetch_delta(&t);
+    ptxl_prefetch_delta(&t, e->lane);
+}
+
+/* Position 0 needs none, and its slot may not exist. */
+static ptx_val has_state(const emitter *e)
+{
+    return ptx_ne(e->delta->move.base, 0);
+}
+
+static void await_rows(const void *user, const ptx_val rows[2], ptx_val found[2])
+{
+    const emitter *e = ((const delta_frame *)user)->e;
+    const uint32_t dim = e->plan->net->delta.dim, row_bytes = dim * (uint32_t)sizeof(float);
+    PTX_IF(e->k, has_state(e)) {
+        ptx_set(e->k, e->cursor, ptxd_next_chunk(e));
+        ptxd_reach(e, ptx_get(e->cursor),
+                   ptx_mad(ptx_min(ptx_mad(e->warp, 16, 16), dim), row_bytes, e->cursor));
+    }
+    for (unsigned side = 0; side < 2; side++)
+        found[side] = ptx_cast(PTX_F32, ptxd_in_ring(e, ptx_mad(rows[side], row_bytes, e->cursor)));
+}
+
+/* The stage before may still be reading its sums. */
+static void begin_token(const void *user)
+{
+    const emitter *e = ((const delta_frame *)user)->e;
+    if (streams_states(e->plan)) {
+        ptx_set(e->k, e->cursor,
+                ptx_mad(ptx_cvt(PTX_U32, has_state(e)),
+                        round_up(state_bytes(e->plan), chunk_bytes(e)), e->cursor));
+        ptxd_pass(e, ptx_get(e->cursor));
+    }
+    ptxd_sync_consumers(e);
 }
 
 void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head)
@@ -88,27 +127,43 @@ void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head)
     const delta_frame f = {e, part};
     delta_task t = task_of(e, part, head);
     t.user = &f;
+    t.begin = t.is_one_token ? begin_token : NULL;
+    t.writes_rows = part->writes_rows;
+    t.await_rows = streams_states(e->plan) ? await_rows : NULL;
     ptxl_run_delta(&t);
+}
+
+/* ---- For one token ---- */
+
+static ptx_val is_first_sharer(const emitter *e)
+{
+    const uint32_t heads = e->plan->net->delta.heads;
+    return heads < e->plan->layout.blocks ? ptx_lt(e->block, heads) : ptx_bool(e->k, 1);
 }
 
 static void publish(const emitter *e, ptx_val index, const ptx_val *values)
 {
     const port to = ptxd_port(e, e->stage->outputs);
-    for (unsigned i = 0; i < 4; i++)
-        ptxd_publish(e, &to, ptx_add(index, i), values[i]);
+    PTX_IF(e->k, is_first_sharer(e)) {
+        for (unsigned i = 0; i < 4; i++)
+            ptxd_publish(e, &to, ptx_add(index, i), values[i]);
+    }
 }
 
-static delta_part one_token(ptx_fn *k)
+delta_part ptxd_one_token(const emitter *e)
 {
-    return (delta_part){ptx_arg(k, "done"), ptx_u32(k, 1), ptx_bool(k, 1), NULL, publish};
+    delta_part part = {.writes = is_first_sharer(e), .publish = publish};
+    ptxd_find_slots(e, ptx_arg(e->k, "done"), ptx_u32(e->k, 1), &part);
+    return part;
 }
 
+/* All blocks share that out, since it holds up their tapes. */
 void ptxd_prefetch_states(const emitter *e)
 {
-    const delta_part part = one_token(e->k);
-    PTX_IF(e->k, ptx_lt(e->block, e->plan->net->delta.heads)) {
-        ptxd_prefetch_delta(e, &part, e->block);
-    }
+    const uint32_t heads = e->plan->net->delta.heads;
+    ptx_val index = ptx_mad(e->lane, e->blocks, e->block);
+    const delta_task t = task_of(e, e->delta, ptx_rem(index, heads));
+    ptxl_prefetch_delta(&t, ptx_div(index, heads));
 }
 
 void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e))
@@ -123,12 +178,39 @@ void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e))
     }
 }
 
+/* Storing a state holds a block up, so where there are enough, several work each head out, and
+ * store a part of it. Only the first may run where the state is changed in place. */
+static uint32_t sharers_of(const decode_plan *plan)
+{
+    const delta_shape *d = &plan->net->delta;
+    return most(least(plan->layout.blocks / d->heads, least_delta_warps(d)), 1);
+}
+
+static ptx_val sharers_now(const emitter *e)
+{
+    return ptx_select(ptx_eq(e->delta->move.from, e->delta->move.to), 1,
+                      ptx_u32(e->k, sharers_of(e->plan)));
+}
+
+ptx_val ptxd_streamed_state(const emitter *e, ptx_val *is_there)
+{
+    const delta_shape *d = &e->plan->net->delta;
+    ptx_val head =
+        ptx_mad(ptxd_by_layer(e, &e->stage->delta.number), d->heads, ptx_rem(e->block, d->heads));
+    *is_there = ptx_and(has_state(e), ptx_lt(e->block, ptx_mul(sharers_now(e), d->heads)));
+    return ptx_cast(PTX_U8, row_at(e->delta->from, head, head_floats(d)));
+}
+
 void ptxd_emit_delta(const emitter *e)
 {
     ptx_fn *k = e->k;
-    const delta_part part = one_token(k);
-    PTX_FOR(k, head, e->block, e->plan->net->delta.heads, e->blocks) {
+    const uint32_t heads = e->plan->net->delta.heads;
+    PTX_FOR(k, index, e->block, ptx_mul(sharers_now(e), heads), e->blocks) {
         ptx_nounroll(k);
-        ptxd_run_delta(e, &part, head);
+        delta_part part = *e->delta;
+        part.writes_rows =
+            ptx_or(ptx_eq(sharers_now(e), 1),
+                   ptx_eq(ptx_rem(e->warp, sharers_of(e->plan)), ptx_div(index, heads)));
+        ptxd_run_delta(e, &part, ptx_rem(index, heads));
     }
 }

@@ -40,11 +40,12 @@ static void await_inputs(const row_work *w)
     for (uint32_t i = 0; i < count; i++)
         ptxd_poll(from[i], &w->words[i / w->held->turns][i % w->held->turns]);
     ptx_val stale = ptx_u32(e->k, 0);
-    for (uint32_t i = 0; i < count; i++)
-        stale =
-            ptx_or(stale, ptxd_words_staleness(e, &w->inputs[i / w->held->turns],
-                                               w->held->kblock[i % w->held->turns],
-                                               &w->words[i / w->held->turns][i % w->held->turns]));
+    for (uint32_t i = 0; i < count; i++) {
+        const uint32_t source = i / w->held->turns, turn = i % w->held->turns;
+        ptx_val own =
+            ptxd_strip_tags(e, &w->inputs[source], w->held->kblock[turn], &w->words[source][turn]);
+        stale = ptx_or(stale, own);
+    }
     ptx_break_if(e->k, ptx_all(ptx_eq(stale, 0)));
     ptxd_end_wait(e, tries, GLOBAL_POLL);
 }

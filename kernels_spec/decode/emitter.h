@@ -32,11 +32,12 @@ typedef struct emitter {
     uint32_t rows;
     ptx_val row;
     ptx_var turn; /* of the workers and the finishers at their exchange */
-    const struct segment_calls *segment_calls;
 
-    const struct product_calls *calls; /* may be NULL */
+    const struct segment_calls *calls; /* may be NULL */
     ptx_val vectors;
     ptx_val token, sequence, position, context;
+    const struct delta_part
+        *delta;          /* for one token; found once, since that takes three loads in a row */
     strided_cache cache; /* with NULL keys, the sequence tells where they lie */
 
     /* In a kernel without tapes: each of the net's tensors, and f16 in place of the embedding and
@@ -66,6 +67,13 @@ static inline uint32_t consumer_warps(const emitter *e)
     return e->plan->spec.tuning.warps;
 }
 
+/* The lanes' largest u32, which ptxas knows to be the same in all. Before Hopper it does not know
+ * that of a shuffle, and one branch on such a value makes it guard every warp-wide instruction. */
+static inline ptx_val uniform(ptx_val v)
+{
+    return ptx_redux(PTX_MAX, v);
+}
+
 /* Neighbours are in different blocks, so that a little work spreads over many SMs. */
 static inline ptx_val warp_in_grid(const emitter *e)
 {
@@ -77,6 +85,24 @@ static inline ptx_val warps_in_grid(const emitter *e)
     return ptx_mul(e->blocks, consumer_warps(e));
 }
 
+/* The room of the product in hand, for one token, has the input that is relayed, the sum of each
+ * k-block's squares, and then each k-block's sum for each row. */
+static inline ptx_val relayed_input(const emitter *e)
+{
+    return shared_at(e, PTX_U32, e->plan->shared.rooms[e->stage->body].at);
+}
+
+static inline ptx_val product_squares(const emitter *e)
+{
+    return ptx_offset(ptx_cast(PTX_F32, relayed_input(e)),
+                      relay_floats(e->plan, &e->plan->layout.products[e->stage->body]));
+}
+
+static inline ptx_val product_sums(const emitter *e)
+{
+    return ptx_offset(product_squares(e), WARP);
+}
+
 #define STATE(e, type, field)                                                                      \
     ptx_cast(type, ptx_offset_bytes((e)->scratch, offsetof(decode_state, field)))
 
@@ -86,13 +112,18 @@ static inline ptx_val warps_in_grid(const emitter *e)
 void ptxd_begin_kernel(emitter *e, ptx_fn *k, const decode_plan *plan, ptx_val scratch,
                        bool is_callers);
 void ptxd_sync_consumers(const emitter *e);
+void ptxd_rejoin_lanes(const emitter *e);
+/* The end of a stage that has read sums: a barrier, unless the next sums go elsewhere. */
+void ptxd_release_sums(const emitter *e);
 /* For the consumers, or for all threads. A barrier must follow. */
 void ptxd_fetch_codebooks(const emitter *e, uint32_t threads);
 ptx_val ptxd_clock(const emitter *e);
 /* With a NULL stage in hand, it stamps the block's start. */
 void ptxd_stamp(const emitter *e, unsigned which);
-/* Ends every thread but one of the block that comes last, which sees what the rest wrote. */
-void ptxd_keep_last_thread(const emitter *e);
+void ptxd_report_lateness(const emitter *e);
+/* For one thread of each block. It tells whether this is the last, which sees what the rest wrote.
+ */
+ptx_val ptxd_arrive(const emitter *e);
 
 /* A loop whose count may be known to be 1. `known` is the count, or 0. */
 void ptxd_repeat(ptx_fn *k, uint32_t known, ptx_val count, ptx_val *index);
@@ -112,12 +143,13 @@ ptx_val ptxd_real_by_layer(const emitter *e, const uint32_t *field);
 ptx_val ptxd_vector(const emitter *e, const uint32_t *field);
 /* Of the matrix that `field` numbers; and whether any layer has it in a format. */
 ptx_val ptxd_format_by_layer(const emitter *e, const uint32_t *field);
-ptx_val ptxd_pitch_by_layer(const emitter *e, const uint32_t *field); /* of a whole k-block */
 bool ptxd_is_ever_in(const emitter *e, const uint32_t *field, const weight_format *format);
 /* Where the exponents of that matrix's rows start. */
 ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field);
 /* The bytes of the tape that every token reads before this stage. */
 ptx_val ptxd_streamed_before(const emitter *e);
+/* Of the product in hand: those of each group but the last; 0 if it is split along K. */
+ptx_val ptxd_group_bytes(const emitter *e);
 /* Of the product in hand, which has experts. */
 typedef struct expert_tape {
     ptx_val start;
@@ -142,16 +174,18 @@ void ptxd_look_ahead(const emitter *e);
 /* Gives up all before `end`, however far that is. */
 void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);
-/* Where experts or cached rows start: what came before them ends with a short chunk. */
+/* Where experts, a state or cached rows start: what came before them ends with a short chunk. */
 ptx_val ptxd_next_chunk(const emitter *e);
 /* Whether the phase of that parity is over; a new mbarrier has just finished one of parity 1. */
 void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity);
 
 /* No more than the first `prefetched` bytes go to L2 ahead of the ring (streamer.c). */
 void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched);
-/* For producers that write tiles: makes room from `start` to `end`, and hands over all before
- * `written`. */
-void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end);
+/* For producers that write tiles. The first makes room up to `end`, or ends the warp. The second
+ * hands over the chunks that the bytes from `start` to `end` complete. */
+void ptxd_claim(const emitter *e, ptx_val end);
+void ptxd_hand_over(const emitter *e, ptx_val start, ptx_val end);
+void ptxd_drain(const emitter *e);
 /* Gathers the bodies from `first` to `end` out of GGUF's layout (gatherer.c). */
 void ptxd_gather_bodies(emitter *e, unsigned first, unsigned end);
 
@@ -186,8 +220,8 @@ void ptxd_post_four(const emitter *e, const port *p, ptx_val index, const ptx_va
 /* Of a word as it was loaded: 0 if it is of this write, and so for the OR of several. */
 ptx_val ptxd_staleness(const port *p, ptx_val word);
 ptx_val ptxd_value_of(const port *p, ptx_val word);
-/* Loads an element that this block has seen before. */
-ptx_val ptxd_seen_word(const emitter *e, const port *p, ptx_val index);
+ptx_var ptxd_new_word(const emitter *e, const port *p);
+void ptxd_poll_word(const emitter *e, const port *p, ptx_val index, ptx_val is_there, ptx_var word);
 
 /* A warp reads a k-block at a time. Lane (g, t) has four values of each half of slice g. */
 typedef struct kblock_words {
@@ -209,8 +243,8 @@ typedef struct kblock_source {
 
 kblock_source ptxd_source(const emitter *e, const port *p, ptx_val kblock);
 void ptxd_poll(kblock_source from, const kblock_words *words);
-ptx_val ptxd_words_staleness(const emitter *e, const port *p, ptx_val kblock,
-                             const kblock_words *words);
+/* Once after each poll. Returns the words' staleness. */
+ptx_val ptxd_strip_tags(const emitter *e, const port *p, ptx_val kblock, const kblock_words *words);
 /* Zeros outside the width. */
 void ptxd_words_values(const emitter *e, const port *p, ptx_val kblock, const kblock_words *words,
                        ptx_val values[8]);
@@ -262,12 +296,14 @@ typedef struct stretch {
     const weight_format *format;
     bool may_be_short, is_one_size; /* its last k-block; its strips */
     uint32_t most_rows;
+    uint32_t row_pitch, tile_unit; /* a strip_pitch; and the plan's */
     ptx_val rows, strips, width, last_weights, strip_bytes, bytes;
 } stretch;
 
 typedef struct tile_place {
     ptx_val start, end, rows;
     ptx_val weights; /* NULL for a whole k-block */
+    ptx_val kblock;  /* if it is one of a strip's rows, which `start` and `end` then span */
 } tile_place;
 
 /* The field that numbers a segment's first matrix. */
@@ -280,11 +316,13 @@ ptx_val ptxd_rounds(const emitter *e, const product_plan *p);
 /* The one group that it has; NULL unless the product is split along K. */
 ptx_val ptxd_split_of_block(const emitter *e, const product_plan *p);
 share ptxd_share(const emitter *e, const product_plan *p, ptx_val round);
-stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_index,
-                     const weight_format *format, ptx_val group);
-/* One of whole k-blocks, whose `strips` and `most_rows` are left out. */
-stretch ptxd_whole_stretch(const weight_format *format, ptx_val rows, ptx_val width);
-ptx_val ptxd_group_width(const product_plan *p, ptx_val group); /* in k-blocks */
+stretch ptxd_stretch(const emitter *e, const product_plan *p, const share *from,
+                     unsigned segment_index, const weight_format *format, ptx_val group);
+/* Of no product in particular. With NULL for `last_weights`, its k-blocks are whole. */
+stretch ptxd_any_stretch(const weight_format *format, ptx_val rows, ptx_val width,
+                         ptx_val last_weights);
+ptx_val ptxd_last_weights(const product_plan *p, ptx_val group); /* of its last k-block */
+ptx_val ptxd_group_width(const product_plan *p, ptx_val group);  /* in k-blocks */
 ptx_val ptxd_has_kblock(const product_plan *p, ptx_val group, ptx_val kblock);
 tile_place ptxd_tile_place(const emitter *e, const stretch *s, ptx_val strip, ptx_val kblock);
 
@@ -310,7 +348,7 @@ void ptxd_emit_stage(emitter *e);
 
 void ptxd_emit_embed(const emitter *e); /* embed.c */
 void ptxd_embed_kblock(const emitter *e, ptx_val kblock);
-void ptxd_emit_product(emitter *e);             /* matrices.c */
+void ptxd_emit_product(emitter *e);             /* rounds.c */
 void ptxd_emit_attention(const emitter *e);     /* attention.c */
 void ptxd_emit_elementwise(const emitter *e);   /* elementwise.c */
 void ptxd_emit_choice(const emitter *e);        /* choice.c */
@@ -325,13 +363,19 @@ void ptxd_move_locals(const emitter *e, parcel_side side);
  */
 void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e));
 void ptxd_prefetch_states(const emitter *e); /* of one token */
-/* One head of the delta net in hand, for `count` tokens from the one in hand on. */
+/* What a launch has of one sequence's tokens. */
 typedef struct delta_part {
-    ptx_val done, count, writes;
+    state_move move;
+    ptx_val from, to, writes, writes_rows;                  /* as a delta_task has them */
     emitter (*with_token)(const emitter *e, ptx_val token); /* NULL if there is one */
     void (*publish)(const emitter *e, ptx_val index, const ptx_val *values);
 } delta_part;
 
+/* For `count` tokens from the one in hand on, whose step has `done` before them. */
+void ptxd_find_slots(const emitter *e, ptx_val done, ptx_val count, delta_part *part);
+delta_part ptxd_one_token(const emitter *e);
+/* That of the block's task in the delta net in hand, which it may not have. */
+ptx_val ptxd_streamed_state(const emitter *e, ptx_val *is_there);
 /* For a warp on Hopper. */
 void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head);
 void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head);
@@ -348,6 +392,10 @@ held_kblocks ptxd_whole_row(const emitter *e);
 void ptxd_evaluate(const emitter *e, const held_kblocks *held, held_terms *h);
 /* The lane's values of a stored vector. */
 void ptxd_hold_vector(const emitter *e, const held_kblocks *held, ptx_val vector, ptx_val *values);
+
+/* A warp's sums of a round. One that is in no team only moves the cursor on (matrices.c). */
+void ptxd_multiply_share(emitter *e, const product_plan *p, const share *s, ptx_val round,
+                         bool is_in_team);
 
 /* What a sum is multiplied by, and for an expert what is then added. Each may be NULL (outputs.c).
  */
@@ -366,12 +414,16 @@ typedef struct output {
     ptx_val rank;                     /* of its expert, unless the stage has none or mixes them */
     matrix_terms terms[MOST_CHOICES]; /* by matrix; or if it mixes, by rank */
     ptx_val sum_row[MOST_MATRICES], bias[MOST_MATRICES];
+    ptx_val shares[MOST_CHOICES]; /* if it mixes */
     ptx_val loaded[MOST_TERMS];
+    ptx_var polled[MOST_TERMS]; /* of those that are inputs */
     port ports[MOST_OUTPUTS];
 } output;
 
 /* It starts the loads that finishing needs. */
-void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, output *o);
+void ptxd_begin_output(const emitter *block, const product_plan *p, const share *s, output *o);
+/* For whole warps. After it, finishing reads nothing but the sums and the squares. */
+void ptxd_await_terms(const emitter *e, const output *o);
 void ptxd_finish_output(const emitter *e, const product_plan *p, const output *o);
 /* After the logits: their input, with its norm. */
 void ptxd_store_hidden(const emitter *e, ptx_val to);

@@ -34,6 +34,19 @@ void ptxd_sync_consumers(const emitter *e)
     ptx_barrier_sync(e->k, CONSUMERS_BARRIER, consumer_warps(e) * WARP);
 }
 
+/* After lanes have parted over a write to a channel, ptxas guards every warp-wide instruction until
+ * it meets a barrier. The block's first is free by now. */
+void ptxd_rejoin_lanes(const emitter *e)
+{
+    ptx_barrier_sync(e->k, 0, WARP);
+}
+
+void ptxd_release_sums(const emitter *e)
+{
+    const bool waits = e->plan->spec.has_rows || ptxd_is_room_needed_next(e->plan, e->stage->body);
+    (waits ? ptxd_sync_consumers : ptxd_rejoin_lanes)(e);
+}
+
 void ptxd_fetch_codebooks(const emitter *e, uint32_t threads)
 {
     ptxl_share_codebooks(&e->plan->codebooks, shared_at(e, PTX_U8, e->plan->shared.codebooks),
@@ -57,25 +70,25 @@ void ptxd_stamp(const emitter *e, unsigned which)
         stamps = ptx_offset(stamps, ptx_mad(ptxd_by_layer(e, &e->stage->index), STAMPS, 1));
     ptx_var now = ptx_var_new(e->k, PTX_U64);
     ptx_read_sreg(e->k, now, PTX_GLOBALTIMER);
-    ptx_guard(e->k, ptx_eq(e->thread, 0));
+    const bool is_finishers =
+        e->stage && which == STAMPS - 1 && !e->plan->spec.has_rows &&
+        (e->stage->kind == STAGE_PRODUCT || e->stage->kind == STAGE_ATTENTION);
+    ptx_guard(e->k, ptx_eq(e->thread, is_finishers * (consumer_warps(e) - 1) * WARP));
     ptx_store(e->k, stamps, which, now);
 }
 
-void ptxd_keep_last_thread(const emitter *e)
+void ptxd_report_lateness(const emitter *e)
 {
-    ptx_fn *k = e->k;
-    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
-    ptx_guard(k, ptx_eq(e->patience, 0));
-    ptx_store_with(k, STATE(e, PTX_U32, late), 0, 1, PTX_RELAXED);
-    ptxd_sync_consumers(e);
-    ptx_return_if(k, ptx_ne(e->thread, 0));
-    if (e->best)
-        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
-                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
-    ptx_var before = ptx_var_new(k, PTX_U32);
+    ptx_guard(e->k, ptx_eq(e->patience, 0));
+    ptx_store_with(e->k, STATE(e, PTX_U32, late), 0, 1, PTX_RELAXED);
+}
+
+ptx_val ptxd_arrive(const emitter *e)
+{
+    ptx_var before = ptx_var_new(e->k, PTX_U32);
     ptx_val last = ptx_sub(e->blocks, 1);
-    ptx_atomic(k, before, PTX_INC, STATE(e, PTX_U32, arrived), last, PTX_ACQ_REL);
-    ptx_return_if(k, ptx_ne(before, last));
+    ptx_atomic(e->k, before, PTX_INC, STATE(e, PTX_U32, arrived), last, PTX_ACQ_REL);
+    return ptx_eq(before, last);
 }
 
 void ptxd_repeat(ptx_fn *k, uint32_t known, ptx_val count, ptx_val *index)

@@ -1,6 +1,8 @@
 /* The producers of a kernel that has no tape: they gather tiles from GGUF's rows into the ring. */
 #include "ring.h"
 
+enum { DEPTH = 3 /* the chunks that may still be in flight when a strip is sent */ };
+
 /* All producers work on one batch: some neighbouring tiles of a strip. */
 typedef struct batch {
     const stretch *stretch;
@@ -68,28 +70,65 @@ static void rearrange_rows(const emitter *e, const batch *b)
     }
 }
 
-/* `written` is where the batch before it starts, which is still on its way. */
-static void gather_batch(const emitter *e, const batch *b, ptx_var written)
+/* Each counts towards the chunk in which it starts. */
+static void copy_rows(const emitter *e, const batch *b)
 {
-    ptx_val start = ptxd_tile_place(e, b->stretch, b->strip, b->first).start;
-    ptxd_claim(e, ptx_get(written), start,
-               ptxd_tile_place(e, b->stretch, b->strip, ptx_sub(b->end, 1)).end);
-    (ptxd_is_in_pieces(b->stretch->format) ? copy_pieces : rearrange_rows)(e, b);
-    PTX_INST(e->k, "cp.async.commit_group");
-    PTX_INST(e->k, "cp.async.wait_group", 1);
-    ptx_set(e->k, written, start);
+    ptx_fn *k = e->k;
+    const stretch *s = b->stretch;
+    const tile_place u = ptxd_tile_place(e, s, b->strip, b->first);
+    ptx_val bytes = ptx_mul(b->end, ptxd_copied_pitch(s->format)), policy = read_once(k);
+    PTX_FOR(k, row, producer(e), u.rows, e->plan->producers) {
+        ptx_nounroll(k);
+        ptx_val at = ptx_mad(row, s->row_pitch, u.start),
+                slot = ptx_div(ptx_rem(at, ring_bytes(e)), chunk_bytes(e));
+        if_elected(k);
+        PTX_INST(k, "mbarrier.expect_tx.shared.b64", full(e, slot), bytes);
+        copy_in_bulk(e, ptxd_in_ring(e, at), ptx_offset(b->from, ptx_mul(row, b->row_bytes)), bytes,
+                     slot, policy);
+        ptx_end(k);
+    }
+}
+
+/* More in flight add no bandwidth, and slow every poll. */
+static void await_shallow(const emitter *e, ptx_val start)
+{
+    ptx_fn *k = e->k;
+    const uint32_t depth = least(DEPTH, e->plan->slots / 3), slots = e->plan->slots;
+    ptx_val chunk = ptx_add(ptx_div(start, chunk_bytes(e)), 2 * slots - depth);
+    ptx_var is_over = ptx_var_new(k, PTX_PRED), tries;
+    ptxd_begin_wait(e, &tries);
+    ptxd_test_phase(e, is_over, full(e, ptx_rem(chunk, slots)), ptx_and(ptx_div(chunk, slots), 1));
+    ptx_break_if(k, ptx_all(is_over));
+    ptxd_end_wait(e, tries, SHARED_POLL);
+}
+
+static void gather_batch(const emitter *e, const batch *b)
+{
+    ptx_val start = ptxd_tile_place(e, b->stretch, b->strip, b->first).start,
+            end = ptxd_tile_place(e, b->stretch, b->strip, ptx_sub(b->end, 1)).end;
+    ptxd_claim(e, end);
+    if (b->stretch->row_pitch) {
+        await_shallow(e, start);
+        copy_rows(e, b);
+    } else {
+        PTX_INST(e->k, "cp.async.wait_group", 1);
+        (ptxd_is_in_pieces(b->stretch->format) ? copy_pieces : rearrange_rows)(e, b);
+        PTX_INST(e->k, "cp.async.commit_group");
+    }
+    ptxd_hand_over(e, start, end);
 }
 
 static void gather_stretch(const emitter *e, const product_plan *p, const share *rows,
-                           unsigned index, ptx_val group, ptx_var written)
+                           unsigned index, ptx_val group)
 {
     ptx_fn *k = e->k;
     const decode_tuning *t = &e->plan->spec.tuning;
     const net_matrix *matrix = &e->plan->net->matrices[p->stage->matrices[index].index];
-    const stretch s = ptxd_stretch(p, rows, index, format_of(matrix), group);
+    const stretch s = ptxd_stretch(e, p, rows, index, format_of(matrix), group);
     const uint32_t room = least(t->depth, e->plan->slots / 3) * t->chunk;
-    const uint32_t batches = ceil_div(
-        p->width, most(room / tile_bytes(TILE_ROWS, ptxd_pitch(s.format, KBLOCK_WEIGHTS)), 1));
+    const uint32_t tile = round_up(tile_bytes(TILE_ROWS, ptxd_pitch(s.format, KBLOCK_WEIGHTS)),
+                                   most(s.tile_unit, 1)),
+                   batches = s.row_pitch ? 1 : ceil_div(p->width, most(room / tile, 1));
     batch b = {&s, ceil_div(p->width, batches), gguf_bytes(s.format, p->weights), .strip = NULL};
     ptx_comment(k, "%s in %s", matrix->tensor->named.name, s.format->name);
     PTX_FOR(k, strip, 0, s.strips, 1) {
@@ -104,7 +143,7 @@ static void gather_stretch(const emitter *e, const product_plan *p, const share 
         b.end = ptx_min(ptx_add(b.first, b.most_kblocks), s.width);
         b.from = ptx_offset(
             row, ptx_mul(ptx_mad(group, p->width, b.first), gguf_bytes(s.format, KBLOCK_WEIGHTS)));
-        gather_batch(e, &b, written);
+        gather_batch(e, &b);
         ptxd_end_repeat(k, batches);
     }
     ptx_set(k, e->cursor, ptx_add(e->cursor, s.bytes));
@@ -116,7 +155,6 @@ void ptxd_gather_bodies(emitter *e, unsigned first, unsigned end)
     const decode_plan *plan = e->plan;
     const decode_tuning *t = &plan->spec.tuning;
     ptx_comment(k, "==== the producers gather weights, whatever the stage ====");
-    ptx_var written = ptx_var_from(k, ptx_u32(k, 0));
     for (const product_plan *p = plan->layout.products + first; p < plan->layout.products + end;
          p++) {
         if (!p->stage)
@@ -126,11 +164,11 @@ void ptxd_gather_bodies(emitter *e, unsigned first, unsigned end)
             ptx_val group;
             ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &group);
             for (unsigned i = 0; i < p->segment_count; i++)
-                gather_stretch(e, p, &rows, i, group, written);
+                gather_stretch(e, p, &rows, i, group);
             ptxd_end_repeat(k, p->groups);
         }
     }
     ptx_val past = ptx_mul(ceil_div_val(ptx_get(e->cursor), ptx_u32(k, t->chunk)), t->chunk);
-    PTX_INST(k, "cp.async.wait_all");
-    ptxd_claim(e, past, past, past);
+    ptxd_hand_over(e, ptx_get(e->cursor), past);
+    ptxd_drain(e);
 }

@@ -1,5 +1,5 @@
 /* What the producer puts in between the weights that every token reads: the block's split of a long
- * cache, and the chosen experts. */
+ * cache, a delta net's state, and the chosen experts. */
 #include "streamer.h"
 
 static void send_tape_until(const streamer *s, ptx_val end)
@@ -8,15 +8,32 @@ static void send_tape_until(const streamer *s, ptx_val end)
     ptx_set(s->e.k, s->sent, end);
 }
 
-/* With no rows to come, the tape goes on in whole chunks. */
+/* Up to the stage in hand. If nothing is put in there, the tape goes on in whole chunks. */
+static void break_tape(const streamer *s, ptx_val is_broken)
+{
+    ptx_val end = ptxd_streamed_before(&s->e),
+            rest = ptx_rem(ptx_sub(end, s->sent), chunk_bytes(&s->e));
+    send_tape_until(s, ptx_sub(end, ptx_select(is_broken, 0, rest)));
+}
+
+static void send_state(const streamer *s)
+{
+    const emitter *e = &s->e;
+    streamer own = *s;
+    ptx_val is_there;
+    own.tape = ptxd_streamed_state(e, &is_there);
+    break_tape(s, is_there);
+    ptxd_send_weights(&own, ptx_u32(e->k, 0),
+                      ptx_select(is_there, ptx_u32(e->k, state_bytes(e->plan)), 0));
+}
+
 static void send_cache(const streamer *s)
 {
     const emitter *e = &s->e;
     const uint32_t row_bytes = 2 * e->stage->attention.head_dim,
                    positions = chunk_positions(e, &e->stage->attention);
     const task t = ptxd_streamed_task(e);
-    ptx_val end = ptxd_streamed_before(e), rest = ptx_rem(ptx_sub(end, s->sent), chunk_bytes(e));
-    send_tape_until(s, ptx_sub(end, ptx_select(ptx_eq(t.chunks, 0), rest, 0)));
+    break_tape(s, ptx_ne(t.chunks, 0));
     ptx_comment(e->k, "The block's split of the cache.");
     PTX_FOR(e->k, index, 0, t.chunks, 1) {
         ptx_nounroll(e->k);
@@ -52,6 +69,7 @@ static bool breaks_tape(const emitter *e)
 {
     const stage *s = e->stage;
     return s->kind == STAGE_CHOICE || has_experts(s) ||
+           (s->kind == STAGE_DELTA && streams_states(e->plan)) ||
            (s->kind == STAGE_ATTENTION && streams_cache(e, &s->attention));
 }
 
@@ -60,13 +78,23 @@ static void send_for_stage(emitter *e)
     const streamer *s = (const streamer *)e;
     if (e->stage->kind == STAGE_CHOICE)
         ptx_set(e->k, s->choices, ptx_add(s->choices, 1));
+    else if (e->stage->kind == STAGE_DELTA)
+        send_state(s);
     else
         (has_experts(e->stage) ? send_experts : send_cache)(s);
 }
 
 void ptxd_send_inserts(streamer *s)
 {
+    const stage_list *list = &s->e.plan->list;
+    bool has_any = false;
+    for (uint32_t body = 0; body < list->body_count; body++) {
+        s->e.stage = body_of(list, body);
+        has_any |= breaks_tape(&s->e);
+    }
+    if (!has_any)
+        return;
     s->choices = ptx_var_from(s->e.k, ptx_u32(s->e.k, 0));
     s->e.has_part = breaks_tape;
-    ptxd_emit_bodies(&s->e, 0, s->e.plan->list.body_count, send_for_stage);
+    ptxd_emit_bodies(&s->e, 0, list->body_count, send_for_stage);
 }

@@ -21,9 +21,9 @@ static uint32_t format_id(const decode_plan *plan, uint32_t matrix)
     return format_of(&plan->net->matrices[matrix])->id;
 }
 
-static uint32_t whole_pitch(const decode_plan *plan, uint32_t matrix)
+static uint32_t group_bytes(const decode_plan *plan, uint32_t matrix)
 {
-    return ptxd_pitch(format_of(&plan->net->matrices[matrix]), KBLOCK_WEIGHTS);
+    return plan->layout.placements[matrix].group_bytes;
 }
 
 static uint32_t first_exponent(const decode_plan *plan, uint32_t matrix)
@@ -108,9 +108,9 @@ ptx_val ptxd_format_by_layer(const emitter *e, const uint32_t *field)
     return look_up(e, field, 0, format_id);
 }
 
-ptx_val ptxd_pitch_by_layer(const emitter *e, const uint32_t *field)
+ptx_val ptxd_group_bytes(const emitter *e)
 {
-    return look_up(e, field, 0, whole_pitch);
+    return look_up(e, &e->stage->matrices[0].index, 0, group_bytes);
 }
 
 ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field)

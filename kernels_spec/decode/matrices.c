@@ -1,6 +1,6 @@
 /* A product: each warp waits for its k-block of the input, multiplies the tiles of that k-block as
  * the ring brings them, and leaves a sum for each row in shared memory. */
-#include "emitter.h"
+#include "calls.h"
 #include "product.h"
 
 typedef struct worker {
@@ -37,7 +37,7 @@ static void await_input(const worker *w)
     const kblock_source from = ptxd_source(e, &w->input, kblock_in(w, w->group));
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_val stale = ptxd_words_staleness(e, &w->input, kblock_in(w, w->group), &w->words);
+    ptx_val stale = ptxd_strip_tags(e, &w->input, kblock_in(w, w->group), &w->words);
     ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(stale, 0), ptx_not(w->is_busy))));
     ptxd_poll(from, &w->words);
     ptxd_end_wait(e, tries, GLOBAL_POLL);
@@ -47,12 +47,7 @@ static void await_input(const worker *w)
 static bool relays(const worker *w)
 {
     const decode_plan *plan = w->e->plan;
-    const stage_list *list = &plan->list;
-    uint32_t bytes = 0;
-    for (const stage *s = list->stages + list->first; s < list->stages + list->end; s++)
-        if (w->reads_first && s->body == w->p->stage->body)
-            bytes = most(bytes, plan->layout.placements[s->matrices[0].index].round_bytes);
-    return may_relay(plan, w->p) && ceil_div(bytes, plan->spec.tuning.chunk) < plan->slots;
+    return may_relay(plan, w->p) && (!w->reads_first || ptxd_most_chunks(plan, w->p) < plan->slots);
 }
 
 /* Polls hold up the writes that they wait for, so one team waits for all. */
@@ -60,7 +55,7 @@ static void relay_input(const worker *w)
 {
     const emitter *e = w->e;
     ptx_fn *k = e->k;
-    ptx_val relay = ptx_offset(shared_at(e, PTX_U32, e->plan->shared.relay),
+    ptx_val relay = ptx_offset(relayed_input(e),
                                ptx_mad(w->kblock, KBLOCK_WEIGHTS, ptx_mul(e->lane, 4))),
             barrier = ptx_add(w->kblock, FIRST_RELAY_BARRIER);
     PTX_IF(k, w->is_leading) {
@@ -93,15 +88,7 @@ static void begin_polling(const worker *w)
 /* Adds to a sum that the warp keeps in shared memory from group to group. */
 static void accumulate(const worker *w, ptx_val condition, ptx_val sum, ptx_val value)
 {
-    ptx_fn *k = w->e->k;
-    if (w->p->groups > 1) {
-        ptx_var before = ptx_var_from(k, ptx_f32(k, 0));
-        ptx_guard(k, ptx_and(condition, ptx_ne(w->group, 0)));
-        ptx_set(k, before, ptx_load(sum, 0));
-        value = ptx_add(value, before);
-    }
-    ptx_guard(k, condition);
-    ptx_store(k, sum, 0, value);
+    ptxd_keep_sum(condition, w->p->groups > 1 ? ptx_ne(w->group, 0) : NULL, sum, value);
 }
 
 /* RMSNorm's scalar is applied to the results, so that no warp waits for another here. */
@@ -124,8 +111,7 @@ static void prepare_input(worker *w)
     w->x = ptxd_activations(x, e->lane);
     if (squares)
         accumulate(w, ptx_and(ptx_and(w->is_busy, w->is_leading), ptx_eq(e->lane, 0)),
-                   ptx_offset(shared_at(e, PTX_F32, e->plan->shared.squares), w->kblock),
-                   across_lanes(PTX_ADD, squares, WARP));
+                   ptx_offset(product_squares(e), w->kblock), across_lanes(PTX_ADD, squares, WARP));
 }
 
 static void take_input(worker *w, ptx_val round)
@@ -142,11 +128,10 @@ static void take_input(worker *w, ptx_val round)
 
 static ptx_val product_of(const worker *w, const weight_format *format, const weight_tile *tile)
 {
-    if (!w->reads_first)
-        return ptxd_product_by(gives_logits(w->e->stage) ? NULL : w->e->calls, format, tile, &w->x);
     const tile_codes weights = ptxd_codes_of(format, tile);
     worker own = *w;
-    take_input(&own, w->round);
+    if (w->reads_first)
+        take_input(&own, w->round);
     return ptxd_product(format, &weights, &own.x);
 }
 
@@ -162,7 +147,7 @@ static uint32_t tiles_at_once(const worker *w, const stretch *s)
     return !plan->net->deltas && w->p->rounds && s->format->codes &&
                    (turns % 2 == 0 || turns > 6) &&
                    5 * turn_bytes <= plan->slots * plan->spec.tuning.chunk &&
-                   w->e->calls->census.count <= COMMON_FORMATS
+                   ptxl_census(plan->net).count <= COMMON_FORMATS
                ? 2
                : 1;
 }
@@ -185,9 +170,8 @@ static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, ptx
     for (uint32_t i = 0; i < count; i++)
         products[i] = product_of(w, s->format, &tiles[i]);
 
-    ptx_val row = ptx_mad(ptx_and(e->lane, 1), TILE_ROWS / 2, ptx_div(e->lane, 4)),
-            is_first = ptx_lt(tiles[0].t, 2);
-    ptx_val sums = ptx_offset(shared_at(e, PTX_F32, e->plan->shared.sums),
+    ptx_val row = row_of_product(e->lane), is_first = ptx_lt(tiles[0].t, 2);
+    ptx_val sums = ptx_offset(product_sums(e),
                               ptx_mad(w->first_sum, w->p->share_rows, ptx_add(first_row, row)));
     const uint32_t last = count - 1;
     accumulate(w,
@@ -218,16 +202,37 @@ static void multiply_strips(const void *user, unsigned segment_index, const stre
     }
 }
 
+static void take_segments(const worker *w, const ptx_val *formats)
+{
+    const emitter *e = w->e;
+    if (!is_caller(e))
+        for (unsigned i = 0; i < w->p->segment_count; i++)
+            ptxd_walk_segment(e, w->p, w->share, i, formats[i], w->group, multiply_strips, w);
+    else if (!w->is_busy)
+        ptxd_skip_segments(e, w->group);
+    else
+        ptxd_multiply_by_call(e, (seat){w->kblock, w->team, w->is_busy}, formats, w->group,
+                              w->x.values,
+                              ptx_offset(product_sums(e), ptx_mul(w->first_sum, w->p->share_rows)));
+}
+
 static void begin_group(worker *w, ptx_val round)
 {
     w->is_busy = ptxd_has_kblock(w->p, w->group, w->kblock);
+    if (is_caller(w->e) && w->p->groups > 1) { /* a call would wait for a load that is on its way */
+        PTX_IF(w->e->k, ptx_ne(w->group, 0)) {
+            poll(w, w->group);
+        }
+    }
     if (!w->reads_first)
         take_input(w, round);
-    if (w->p->groups > 1)
-        poll(w, ptx_add(w->group, 1));
+    if (w->p->groups > 1 && !is_caller(w->e)) {
+        PTX_IF(w->e->k, ptx_lt(w->group, w->p->groups - 1)) {
+            poll(w, ptx_add(w->group, 1));
+        }
+    }
 }
 
-/* A warp that is in no team only finds out where the share ends. */
 static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_val round,
                        bool is_in_team)
 {
@@ -242,7 +247,8 @@ static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_va
                 p->teams > 1 ? ptx_div(e->warp, p->width) : ptx_u32(k, 0),
                 .round = round,
                 .words = ptxd_new_words(e),
-                .reads_first = p->rounds && p->groups == 1 && p->strips <= p->teams};
+                .reads_first =
+                    p->rounds && p->groups == 1 && p->strips <= p->teams && !is_caller(e)};
     w.first_sum = w.kblock;
     w.is_leading = ptx_eq(w.team, 0);
     if (is_in_team)
@@ -252,8 +258,7 @@ static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_va
     ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
     if (is_in_team)
         begin_group(&w, round);
-    for (unsigned i = 0; i < p->segment_count; i++)
-        ptxd_walk_segment(e, p, s, i, formats[i], w.group, multiply_strips, &w);
+    take_segments(&w, formats);
     ptxd_end_repeat(k, p->groups);
 }
 
@@ -297,56 +302,27 @@ static void walk_experts(emitter *e, const product_plan *p, const share *s, ptx_
             take_input(&w, ptx_or(round, rank));
             ptx_val is_last = ptx_eq(w.group, p->groups - 1);
             w.input = input_of(e, ptx_select(is_last, ptx_add(rank, teams), rank));
-            poll(&w, ptx_select(is_last, 0, ptx_add(w.group, 1)));
+            PTX_IF(k, ptx_or(ptx_not(is_last),
+                             ptx_lt(ptx_add(rank, teams), p->stage->experts.choices))) {
+                poll(&w, ptx_select(is_last, 0, ptx_add(w.group, 1)));
+            }
         }
-        for (unsigned i = 0; i < p->segment_count; i++)
-            ptxd_walk_segment(e, p, s, i, formats[i], w.group, multiply_strips, &w);
+        take_segments(&w, formats);
         ptxd_end_repeat(k, p->groups);
     }
 }
 
-static void multiply_experts(emitter *e, const product_plan *p, const share *s, ptx_val round)
+void ptxd_multiply_share(emitter *e, const product_plan *p, const share *s, ptx_val round,
+                         bool is_in_team)
 {
-    const uint32_t teams = ptxd_expert_teams(e->plan, e->stage);
+    if (!has_experts(e->stage)) {
+        walk_share(e, p, s, round, is_in_team);
+        return;
+    }
     ptx_set(e->k, e->cursor, ptxd_next_chunk(e));
     ptx_val in_ring = ptxd_expert_tape(e).in_ring,
             end = ptx_mad(in_ring, p->stage->experts.choices, e->cursor);
-    PTX_IF(e->k, ptx_lt(e->warp, p->width * teams)) {
-        walk_experts(e, p, s, round, teams, in_ring);
-    }
+    if (is_in_team)
+        walk_experts(e, p, s, round, ptxd_expert_teams(e->plan, e->stage), in_ring);
     ptx_set(e->k, e->cursor, end);
-    ptxd_pass(e, end);
-}
-
-static void multiply_share(emitter *e, const product_plan *p, const share *s, ptx_val round)
-{
-    if (p->width * p->teams == consumer_warps(e)) {
-        walk_share(e, p, s, round, true);
-    } else {
-        PTX_IF(e->k, ptx_lt(e->warp, p->width * p->teams)) {
-            walk_share(e, p, s, round, true);
-        }
-        PTX_ELSE(e->k) {
-            walk_share(e, p, s, round, false);
-        }
-    }
-    ptxd_pass(e, ptx_get(e->cursor));
-}
-
-void ptxd_emit_product(emitter *e)
-{
-    const product_plan *p = &e->plan->layout.products[e->stage->body];
-    ptx_val round;
-    ptxd_repeat(e->k, p->rounds, ptxd_rounds(e, p), &round);
-    const share s = ptxd_share(e, p, round);
-    output o;
-    ptxd_begin_output(e, p, &s, &o);
-    (has_experts(e->stage) ? multiply_experts : multiply_share)(e, p, &s, round);
-    ptxd_sync_consumers(e);
-    ptxd_stamp(e, 1);
-    PTX_IF(e->k, o.is_there) {
-        ptxd_finish_output(e, p, &o);
-    }
-    ptxd_sync_consumers(e);
-    ptxd_end_repeat(e->k, p->rounds);
 }

@@ -87,29 +87,43 @@ static void merge_dimensions(const scanner *s, ptx_val first, ptx_val in_round, 
     s->steps->hand_on(e, s->task, &r);
 }
 
+/* For one token the last warps go first, since the first have the most to do in the next stage. */
+static void merge_heads(const scanner *s, ptx_val first, ptx_val count)
+{
+    const emitter *e = s->e;
+    ptx_fn *k = e->k;
+    ptx_val thread =
+        e->row ? e->thread : ptx_mad(ptx_sub(consumer_warps(e) - 1, e->warp), WARP, e->lane);
+    for (unsigned side = 0; side < 2; side++) {
+        ptx_val head = ptx_sub(ptx_mad(s->t, 2, side), first);
+        PTX_IF(k, ptx_lt(head, count)) {
+            store_sums(s, side, head);
+        }
+    }
+    ptxd_sync_consumers(e);
+    ptxd_stamp(e, 1);
+    PTX_FOR(k, i, ptx_mul(thread, s->steps->dims), ptx_mul(count, s->value_dim),
+            consumer_warps(e) * WARP * s->steps->dims) {
+        ptx_nounroll(k);
+        merge_dimensions(s, first, ptx_div(i, s->value_dim), ptx_rem(i, s->value_dim));
+    }
+}
+
 /* In rounds of as many heads as the buffer holds. */
 void ptxd_merge_warps(const scanner *s)
 {
     const emitter *e = s->e;
     ptx_fn *k = e->k;
-    const uint32_t at_once = plan_of(e).merged_heads;
+    const uint32_t at_once = plan_of(e).merged_heads,
+                   rounds = ceil_div(plan_of(e).set_heads, at_once);
+    ptx_val round;
     store_totals(s);
-    PTX_FOR(k, first, 0, s->task->heads, at_once) {
-        ptx_nounroll(k);
-        ptx_val count = ptx_min(ptx_sub(s->task->heads, first), at_once);
-        for (unsigned side = 0; side < 2; side++) {
-            ptx_val head = ptx_sub(ptx_mad(s->t, 2, side), first);
-            PTX_IF(k, ptx_lt(head, count)) {
-                store_sums(s, side, head);
-            }
-        }
-        ptxd_sync_consumers(e);
-        ptxd_stamp(e, 1);
-        PTX_FOR(k, i, ptx_mul(e->thread, s->steps->dims), ptx_mul(count, s->value_dim),
-                consumer_warps(e) * WARP * s->steps->dims) {
-            ptx_nounroll(k);
-            merge_dimensions(s, first, ptx_div(i, s->value_dim), ptx_rem(i, s->value_dim));
-        }
+    ptxd_repeat(k, rounds, ceil_div_val(s->task->heads, ptx_u32(k, at_once)), &round);
+    ptx_val first = ptx_mul(round, at_once);
+    PTX_IF(k, ptx_ne(round, 0)) {
         ptxd_sync_consumers(e);
     }
+    merge_heads(s, first, ptx_min(ptx_sub(s->task->heads, first), at_once));
+    ptxd_end_repeat(k, rounds);
+    ptxd_release_sums(e);
 }

@@ -62,19 +62,6 @@ static ptx_val load_early(ptx_val is_there, ptx_val address, double otherwise)
     return ptx_get(value);
 }
 
-static bool is_own_input(const stage *s, const term *t)
-{
-    return s->inputs[t->a].buffer == s->inputs[0].buffer &&
-           s->inputs[t->a].first == s->inputs[0].first;
-}
-
-/* Lowering lets a product's maps read only what its block has seen, so they need not poll. */
-static ptx_val seen_word(const emitter *e, const term *t, const output *o)
-{
-    const port from = ptxd_port(e, &e->stage->inputs[t->a]);
-    return ptxd_seen_word(e, &from, ptx_select(o->is_there, o->index, 0));
-}
-
 matrix_terms ptxd_matrix_terms(const emitter *e, unsigned matrix, ptx_val expert, ptx_val index,
                                ptx_val is_there)
 {
@@ -118,6 +105,8 @@ static void begin_expert_output(const emitter *e, const product_plan *p, const s
                                                   : NONE,
                                         chosen_expert(e, rank ? o->rank : ptx_u32(e->k, i)),
                                         o->index, o->is_there);
+    for (unsigned i = 0; of->mixes && i < of->choices; i++)
+        o->shares[i] = ptx_load(shared_at(e, PTX_F32, e->plan->shared.shares), i);
 }
 
 static void begin_plain_output(const emitter *e, const share *s, output *o, ptx_val *has_bias)
@@ -129,8 +118,22 @@ static void begin_plain_output(const emitter *e, const share *s, output *o, ptx_
             ptxd_matrix_terms(e, zips ? i : NONE, ptx_u32(e->k, 0), o->index, o->is_there);
 }
 
-void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, output *o)
+static port port_of_term(const emitter *e, const term *t)
 {
+    return ptxd_port(e, &e->stage->inputs[t->a]);
+}
+
+static void poll_term(const emitter *e, const output *o, uint32_t which)
+{
+    const port from = port_of_term(e, &e->stage->terms[which]);
+    ptxd_poll_word(e, &from, from.view->width > 1 ? o->index : ptx_u32(e->k, 0), o->is_there,
+                   o->polled[which]);
+}
+
+void ptxd_begin_output(const emitter *block, const product_plan *p, const share *s, output *o)
+{
+    emitter own = *block, *e = &own;
+    own.thread = ptx_sub(block->thread, first_finisher(block->plan, p) * WARP);
     ptx_val has_bias = NULL;
     if (has_experts(p->stage))
         begin_expert_output(e, p, s, o);
@@ -139,14 +142,12 @@ void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, 
     for (unsigned i = 0; i < MOST_MATRICES; i++)
         if (o->bias[i])
             o->bias[i] = load_early(has_bias, o->bias[i], 0);
-    emitter own = *e;
-    own.rank = o->rank;
-    for (uint32_t out = 0; out < p->stage->output_count; out++)
-        o->ports[out] = ptxd_port(&own, &p->stage->outputs[out]);
     for (uint32_t i = 0; i < p->stage->term_count; i++) {
         const term *t = &p->stage->terms[i];
-        if (t->kind == TERM_INPUT && !is_own_input(p->stage, t)) {
-            o->loaded[i] = seen_word(e, t, o);
+        if (t->kind == TERM_INPUT) {
+            const port from = port_of_term(e, t);
+            o->polled[i] = ptxd_new_word(e, &from);
+            poll_term(e, o, i);
         } else if (t->kind == TERM_VECTOR || t->kind == TERM_SCALAR) {
             o->loaded[i] = ptxd_vector(e, &t->datum);
             if (t->kind == TERM_VECTOR)
@@ -154,6 +155,33 @@ void ptxd_begin_output(const emitter *e, const product_plan *p, const share *s, 
             o->loaded[i] = load_early(o->is_there, o->loaded[i], 0);
         }
     }
+    own.rank = o->rank;
+    for (uint32_t out = 0; out < p->stage->output_count; out++)
+        o->ports[out] = ptxd_port(e, &p->stage->outputs[out]);
+}
+
+void ptxd_await_terms(const emitter *e, const output *o)
+{
+    const stage *s = e->stage;
+    bool waits = false;
+    for (const term *t = s->terms; t < s->terms + s->term_count; t++)
+        waits |= t->kind == TERM_INPUT && port_of_term(e, t).tag;
+    if (!waits)
+        return;
+    ptx_val stale = ptx_u32(e->k, 0);
+    ptx_var tries;
+    ptxd_begin_wait(e, &tries);
+    for (uint32_t i = 0; i < s->term_count; i++) {
+        if (!o->polled[i])
+            continue;
+        const port from = port_of_term(e, &s->terms[i]);
+        stale = ptx_or(stale, ptxd_staleness(&from, ptx_get(o->polled[i])));
+    }
+    ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(stale, 0), ptx_not(o->is_there))));
+    for (uint32_t i = 0; i < s->term_count; i++)
+        if (o->polled[i])
+            poll_term(e, o, i);
+    ptxd_end_wait(e, tries, GLOBAL_POLL);
 }
 
 static ptx_val sum_of_kblocks(const product_plan *p, ptx_val first, uint32_t stride)
@@ -169,7 +197,7 @@ static ptx_val norm_scale(const emitter *e, const product_plan *p)
 {
     if (!p->stage->norm.is_there)
         return NULL;
-    ptx_val squares = sum_of_kblocks(p, shared_at(e, PTX_F32, e->plan->shared.squares), 1);
+    ptx_val squares = sum_of_kblocks(p, product_squares(e), 1);
     return ptx_rsqrt(
         ptx_fma(squares, 1.0 / p->weights, ptxd_real_by_layer(e, &p->stage->norm.eps)));
 }
@@ -181,8 +209,8 @@ static ptx_val leaf_of(const emitter *e, const output *o, uint32_t which, const 
         return results[t->a];
     if (t->kind != TERM_INPUT)
         return o->loaded[which] ? o->loaded[which] : ptxd_constant_term(e, t, NULL);
-    const port from = ptxd_port(e, &e->stage->inputs[t->a]);
-    return ptxd_value_of(&from, o->loaded[which] ? o->loaded[which] : seen_word(e, t, o));
+    const port from = port_of_term(e, t);
+    return ptxd_value_of(&from, ptx_get(o->polled[which]));
 }
 
 static ptx_val result_of(const emitter *e, const product_plan *p, const output *o, unsigned matrix,
@@ -190,8 +218,7 @@ static ptx_val result_of(const emitter *e, const product_plan *p, const output *
 {
     const stage_experts *of = &p->stage->experts;
     const uint32_t expert_sums = p->width * p->share_rows;
-    ptx_val sums = ptx_offset(shared_at(e, PTX_F32, e->plan->shared.sums), o->sum_row[matrix]),
-            mixed = NULL;
+    ptx_val sums = ptx_offset(product_sums(e), o->sum_row[matrix]), mixed = NULL;
     if (!of->count)
         return scale_add(sum_of_kblocks(p, sums, p->share_rows),
                          scale ? scale_add(scale, o->terms[matrix].scale, NULL)
@@ -203,9 +230,7 @@ static ptx_val result_of(const emitter *e, const product_plan *p, const output *
             ptx_offset(sums, ptx_mul(of->mixes ? ptx_u32(e->k, i) : o->rank, expert_sums));
         ptx_val result = scale_add(scale_add(sum_of_kblocks(p, first, p->share_rows), scale, NULL),
                                    t->scale, t->bias);
-        mixed = scale_add(
-            result, of->mixes ? ptx_load(shared_at(e, PTX_F32, e->plan->shared.shares), i) : NULL,
-            mixed);
+        mixed = scale_add(result, o->shares[i], mixed);
     }
     return mixed;
 }
@@ -238,10 +263,12 @@ void ptxd_store_hidden(const emitter *e, ptx_val to)
     const product_plan *p = &e->plan->layout.products[e->stage->body];
     const port from = ptxd_port(e, &p->stage->inputs[0]);
     ptx_val weights = ptxd_vector(e, &p->stage->norm.weights), scale = norm_scale(e, p);
+    ptx_var word = ptxd_new_word(e, &from);
     PTX_FOR(e->k, i, ptx_mad(e->warp, ptx_mul(e->blocks, WARP), ptx_mad(e->block, WARP, e->lane)),
             p->weights, ptx_mul(e->blocks, consumer_warps(e) * WARP)) {
         ptx_nounroll(e->k);
-        ptx_val value = ptxd_value_of(&from, ptxd_seen_word(e, &from, i));
+        ptxd_poll_word(e, &from, i, ptx_bool(e->k, 1), word);
+        ptx_val value = ptxd_value_of(&from, ptx_get(word));
         ptx_store(
             e->k, to, i,
             scale_add(scale_add(value, weights ? ptx_load(weights, i) : NULL, NULL), scale, NULL));

@@ -69,7 +69,8 @@ static bool has_under_four_bits(const ptx_net *net)
 }
 
 /* A warp for each k-block of a group is best: more only add polls. A model of few k-blocks gets 12,
- * for its attention, and one of very few 6. With the producer they are at most 16, which leaves 128
+ * for its attention, and one of very few 6. With experts it gets 9, whose sums attention merges in
+ * half the rounds. With the producer they are at most 16, which leaves 128
  * registers a thread; or 12, which leaves 168. Sixteen consumers have only 96. */
 static uint32_t best_warps(const decode_spec *spec, const ptx_net *net)
 {
@@ -82,6 +83,8 @@ static uint32_t best_warps(const decode_spec *spec, const ptx_net *net)
         return is_wide ? few : limit;
     if (!is_wide && kblocks <= 3 && net->widest_head <= 64 && !net->experts)
         return 6;
+    if (!is_wide && kblocks <= few && net->experts)
+        return few + 1;
     if (!is_wide && kblocks % 16 == 0 && spec->bulk_copies && has_under_four_bits(net))
         return 16;
     return kblocks <= usual ? usual : most(ceil_div(kblocks, ceil_div(kblocks, limit)), few);
@@ -218,10 +221,20 @@ uint32_t ptxd_expert_teams(const decode_plan *plan, const stage *s)
     return most(teams, 1);
 }
 
+uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p)
+{
+    const stage_list *list = &plan->list;
+    uint32_t bytes = 0;
+    for (const stage *s = list->stages + list->first; s < list->stages + list->end; s++)
+        if (s->body == p->stage->body)
+            bytes = most(bytes, plan->layout.placements[s->matrices[0].index].round_bytes);
+    return ceil_div(bytes, plan->spec.tuning.chunk);
+}
+
 /* ---- The plan ---- */
 
-/* The ring counts a block's weights in 32 bits, with each expert's in whole chunks, and its cached
- * rows too. */
+/* The ring counts a block's weights in 32 bits, with each expert's in whole chunks, and its states
+ * and cached rows too. */
 static void count_chunks(decode_plan *plan, ptx_net *net)
 {
     const uint32_t chunk = plan->spec.tuning.chunk;
@@ -233,6 +246,7 @@ static void count_chunks(decode_plan *plan, ptx_net *net)
         bytes += has_experts(s)
                      ? chunk + (uint64_t)read * place->rounds * round_up(place->round_bytes, chunk)
                      : 0;
+        bytes += s->kind == STAGE_DELTA ? 2 * chunk + state_bytes(plan) : 0;
     }
     if (bytes > UINT32_MAX - (1U << 20))
         ptx_net_refuse(net,

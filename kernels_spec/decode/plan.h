@@ -45,14 +45,19 @@ typedef struct buffer_home {
     uint32_t write, writes; /* of its channel in a launch: which this is, from 1, and all */
 } buffer_home;
 
+typedef struct sums_room {
+    uint32_t at, bytes;
+} sums_room;
+
 /* Offsets in shared memory. */
 typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
     uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
         sums, codebooks, ring;
-    uint32_t relay, nearer;                                       /* for one token */
+    uint32_t nearer;                                              /* for one token */
     uint32_t routed, chosen, shares, ranks, picks;                /* with experts */
     uint32_t turns, verdicts, row_squares, table, totals_of_rows; /* with rows */
+    sums_room rooms[MOST_BODIES]; /* within `sums`; only products for one token start elsewhere */
     uint32_t bytes;
 } shared_layout;
 
@@ -98,6 +103,9 @@ typedef struct decode_plan {
     uint32_t locals_at[2]; /* of a part: in the scratch, as they arrive and as they leave */
     uint32_t spare_chunks; /* that the ring can count for each attention, besides the weights */
     bool has_relay, has_twins;
+    uint32_t
+        tile_unit;    /* without tapes: unless it is 0, a tile takes a multiple of it in the ring */
+    bool copies_rows; /* without tapes: in bulk, for the formats that allow it */
     uint32_t twin_pages;          /* the pairs of them */
     uint32_t twins_at, nearer_at; /* in the scratch; the second has a byte for each SM and pair */
     uint32_t trace_at, scratch_bytes;
@@ -122,6 +130,11 @@ void ptxd_place_buffers(decode_plan *plan, ptx_net *net);
 /* Sets `shared`, the codebooks and the ring. Unless `keeps_chunk`, it may shorten the tuning's
  * (shared.c). */
 void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk);
+
+/* Sets `shared.rooms` from `start` on, and returns their bytes (rooms.c). */
+uint32_t ptxd_place_rooms(decode_plan *plan, uint32_t start);
+/* Whether the stage after may write to that body's room before the block's next barrier. */
+bool ptxd_is_room_needed_next(const decode_plan *plan, uint32_t body);
 
 /* Returns `*end`, and moves it on. */
 static inline uint32_t take_bytes(uint32_t *end, uint32_t bytes)
@@ -165,6 +178,34 @@ static inline uint32_t plain_copies(const decode_plan *plan)
     return plan->spec.has_rows ? 1 : plan->spec.tuning.copies;
 }
 
+/* The block's last warps finish a product, with a thread for each output. */
+static inline uint32_t first_finisher(const decode_plan *plan, const product_plan *p)
+{
+    const uint32_t warps = plan->spec.tuning.warps;
+    return warps - least(ceil_div(outputs_of(p), WARP), warps);
+}
+
+/* How far the rows of a strip are apart, if it is copied row by row: an odd number of pieces, with
+ * a group's k-blocks side by side. It is 0 where tiles are gathered. */
+static inline uint32_t strip_pitch(const decode_plan *plan, const product_plan *p,
+                                   const weight_format *format)
+{
+    const uint32_t bytes = plan->copies_rows ? p->width * ptxd_copied_pitch(format) : 0;
+    return bytes ? bytes | PIECE_BYTES : 0;
+}
+
+static inline uint32_t state_bytes(const decode_plan *plan)
+{
+    return plan->net->delta.dim * plan->net->delta.dim * (uint32_t)sizeof(float);
+}
+
+/* Whether a head's state comes through the ring, which must hold all of it. */
+static inline bool streams_states(const decode_plan *plan)
+{
+    return !plan->spec.has_rows && plan->net->delta.heads <= plan->layout.blocks &&
+           2 * ceil_div(state_bytes(plan), plan->spec.tuning.chunk) <= plan->slots;
+}
+
 /* Whether one team may poll for a product's input, and hand it to the others in shared memory. */
 static inline bool may_relay(const decode_plan *plan, const product_plan *p)
 {
@@ -172,10 +213,17 @@ static inline bool may_relay(const decode_plan *plan, const product_plan *p)
            p->stage->inputs[0].kind != BUFFER_LOCAL;
 }
 
+static inline uint32_t relay_floats(const decode_plan *plan, const product_plan *p)
+{
+    return may_relay(plan, p) ? p->width * KBLOCK_WEIGHTS : 0;
+}
+
+enum { SECTOR_DIMS = 8 /* whose partials lie together */ };
+
 /* Of the partials of one row. */
 static inline uint32_t partial_words(const stage_attention *a)
 {
-    return a->heads * (a->head_dim + 2) * MAX_SPLITS;
+    return a->heads * (a->head_dim + SECTOR_DIMS) / 2 * MAX_SPLITS;
 }
 
 /* A warp's sums for one strip and all rows. */
@@ -198,6 +246,8 @@ typedef struct attention_plan {
 
 attention_plan ptxd_plan_attention(const decode_plan *plan, const stage_attention *a);
 
+/* Of a round of a product, or of one expert, in any layer. */
+uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p);
 /* The teams of a product with experts, each of which takes one expert at a time. */
 uint32_t ptxd_expert_teams(const decode_plan *plan, const stage *s);
 

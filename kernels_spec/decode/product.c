@@ -9,14 +9,18 @@ static const double full_scale = 127 * 256;
 static const double rounding_bias = 0x1.8p23 + 128;
 static const uint32_t rounding_bias_bits = 0x4b400080;
 
-/* The bits of the largest magnitude, and at least those of 2^-100. As integers, NaN is largest, and
+/* The bits of the largest magnitude, and at least those of 2^-100. A NaN counts as the largest, and
  * so reaches the result. */
 static ptx_val largest_bits(const ptx_val x[8])
 {
-    ptx_val bits[8];
+    ptx_val sizes[8];
     for (int i = 0; i < 8; i++)
-        bits[i] = ptx_and(ptx_bitcast(PTX_U32, x[i]), 0x7fffffff);
-    return ptx_max(fold(PTX_MAX, bits, 8), 27 << 23);
+        sizes[i] = ptx_abs(x[i]);
+    for (int count = 4; count; count /= 2)
+        for (int i = 0; i < count; i++)
+            sizes[i] =
+                PTX_EVAL(ptx_fn_of(x[0]), PTX_F32, "max.NaN.f32", sizes[i], sizes[count + i]);
+    return ptx_max(ptx_bitcast(PTX_U32, sizes[0]), 27 << 23);
 }
 
 /* A lane has both planes of slice g. B's k-block g wants one plane, of that slice and of its
@@ -103,7 +107,7 @@ activations ptxd_activations(const ptx_val x[8], ptx_val lane)
 
 /* The exact sums of the even or the odd slices: of one half where halves have scales of their own,
  * else of both. */
-static ptx_val integer_sums(const weight_format *format, const ptx_val codes[SLICES][4],
+static ptx_val integer_sums(const weight_format *format, const tile_codes *weights,
                             const activations *x, unsigned odd, size_t half)
 {
     static const char *const mma[2][2] = {{"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32",
@@ -115,7 +119,7 @@ static ptx_val integer_sums(const weight_format *format, const ptx_val codes[SLI
     ptx_val zero = ptx_s32(k, 0), sums = ptx_vec(zero, zero, zero, zero);
     for (unsigned slice = odd; slice < SLICES; slice += 2)
         sums = PTX_EVAL_VEC(k, PTX_S32, 4, mma[format->kind == SIGNED_CODES][format->half_scales],
-                            ptx_vec_of(codes[slice] + 2 * half, 2 * halves),
+                            ptx_vec_of(weights->codes[slice] + 2 * half, 2 * halves),
                             ptx_vec_of(x->bytes[slice] + half, halves), sums);
     return sums;
 }
@@ -127,17 +131,18 @@ static void multiply_codes(const weight_format *format, const tile_codes *weight
     ptx_val sums[2][2];
     for (unsigned odd = 0; odd < 2; odd++)
         for (unsigned half = 0; half < halves; half++)
-            sums[odd][half] = integer_sums(format, weights->codes, x, odd, half);
+            sums[odd][half] = integer_sums(format, weights, x, odd, half);
 
-    for (int side = 0; side < 2; side++) {
+    const bool is_folded = has_one_side(weights->tile);
+    for (unsigned side = 0; side < 2U - is_folded; side++) {
         const slice_scales s = weights->scales[side];
         ptx_val scaled = NULL, offsets = NULL;
         for (unsigned odd = 0; odd < 2; odd++) {
             ptx_val slice = NULL;
             for (unsigned half = 0; half < halves; half++) {
                 ptx_val planes = sums[odd][half];
-                ptx_val sum =
-                    ptx_mad(ptx_elem(planes, 2 * side), 256, ptx_elem(planes, 2 * side + 1));
+                const unsigned coarse = 2 * (is_folded ? odd : side);
+                ptx_val sum = ptx_mad(ptx_elem(planes, coarse), 256, ptx_elem(planes, coarse + 1));
                 slice = scale_add(ptx_cvt(PTX_F32, sum), s.scale[odd][half], slice);
                 if (s.offset[odd][half])
                     offsets = scale_add(s.offset[odd][half],
@@ -196,6 +201,17 @@ static ptx_val multiply_floats(const tile_codes *weights, const activations *x)
     return result;
 }
 
+/* A tile of up to 8 rows has an odd slice's codes on side 1, beside those of the slice before. */
+static void fold_slices(ptx_val codes[SLICES][4])
+{
+    for (unsigned even = 0; even < SLICES; even += 2) {
+        for (unsigned i = 0; i < 4; i += 2) {
+            codes[even][i + 1] = codes[even + 1][i + 1] = codes[even + 1][i];
+            codes[even + 1][i] = codes[even][i];
+        }
+    }
+}
+
 tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
 {
     tile_codes weights = {.tile = tile};
@@ -209,6 +225,8 @@ tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
     if (format->terms)
         return weights;
     format->codes(tile, weights.codes);
+    if (has_one_side(tile))
+        fold_slices(weights.codes);
     for (int side = 0; side < 2; side++)
         format->scales(tile, side, &weights.scales[side]);
     return weights;
@@ -218,13 +236,28 @@ ptx_val ptxd_product(const weight_format *format, const tile_codes *weights, con
 {
     if (weights->floats[0][0])
         return multiply_floats(weights, x);
-    ptx_val shares[2];
+    ptx_val shares[2] = {NULL, NULL};
     if (format->terms)
         multiply_terms(format, weights->tile, x, shares);
     else
         multiply_codes(format, weights, x, shares);
+    if (has_one_side(weights->tile))
+        return across_lanes(PTX_ADD, shares[0], 4);
     ptx_val odd = ptx_ne(ptx_and(x->t, 1), 0);
     ptx_val pair = ptx_add(ptx_select(odd, shares[1], shares[0]),
                            ptx_shfl_xor(ptx_select(odd, shares[0], shares[1]), 1));
     return ptx_add(pair, ptx_shfl_xor(pair, 2));
+}
+
+void ptxd_keep_sum(ptx_val condition, ptx_val adds, ptx_val sum, ptx_val value)
+{
+    ptx_fn *k = ptx_fn_of(sum);
+    if (adds) {
+        ptx_var before = ptx_var_from(k, ptx_f32(k, 0));
+        ptx_guard(k, ptx_and(condition, adds));
+        ptx_set(k, before, ptx_load(sum, 0));
+        value = ptx_add(value, before);
+    }
+    ptx_guard(k, condition);
+    ptx_store(k, sum, 0, value);
 }

@@ -39,19 +39,12 @@ tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile);
 /* The products of the tile's rows: even lanes get that of side 0, and odd lanes that of side 1. */
 ptx_val ptxd_product(const weight_format *format, const tile_codes *weights, const activations *x);
 
-/* In a net of many formats, each rarer one has its product as a function, which is compiled once
- * and not for each matrix of a layer (calls.c). They are made before the kernel. */
-typedef struct product_calls {
-    format_census census;
-    ptx_fn *functions[MOST_FORMATS]; /* by rank; NULL where there is none */
-} product_calls;
+static inline ptx_val row_of_product(ptx_val lane)
+{
+    return ptx_mad(ptx_and(lane, 1), TILE_ROWS / 2, ptx_div(lane, 4));
+}
 
-product_calls ptxd_product_calls(ptx_module *m, const ptx_net *net,
-                                 const codebook_layout *codebooks);
-/* Gives a function its parameter number `*count`, and counts it. */
-ptx_val ptxd_next_parameter(ptx_fn *k, const char *type, unsigned *count);
-/* As ptxd_product. `calls` may be NULL. */
-ptx_val ptxd_product_by(const product_calls *calls, const weight_format *format,
-                        const weight_tile *tile, const activations *x);
+/* Stores a sum in shared memory, after adding what is there where `adds`, which may be NULL. */
+void ptxd_keep_sum(ptx_val condition, ptx_val adds, ptx_val sum, ptx_val value);
 
 #endif

@@ -10,7 +10,7 @@ void ptxd_open_ring(emitter *e)
 {
     ptx_fn *k = e->k;
     const decode_plan *plan = e->plan;
-    const uint32_t fillers = !plan->layout.blocks     ? plan->producers
+    const uint32_t fillers = !plan->layout.blocks     ? plan->producers * (WARP + 1)
                              : plan->spec.bulk_copies ? 1
                                                       : WARP;
     PTX_IF(k, ptx_lt(e->thread, plan->slots)) {
@@ -103,22 +103,50 @@ void ptxd_pass(const emitter *e, ptx_val end)
     ptxd_reach(e, end, end);
 }
 
-/* A producer that has to wait hands over all it has, or the consumers might wait for that. */
-void ptxd_claim(const emitter *e, ptx_val written, ptx_val start, ptx_val end)
+/* No copy may outlast the block. A producer that has given up may have bulk copies on their way to
+ * a chunk that will never be full, so it waits far longer than those take. */
+void ptxd_drain(const emitter *e)
+{
+    enum { TRIES = 1 << 16 };
+    ptx_fn *k = e->k;
+    PTX_INST(k, "cp.async.wait_all");
+    if (!e->plan->copies_rows)
+        return;
+    PTX_FOR(k, tries, 0, TRIES, 1) {
+        ptx_nounroll(k);
+        ptx_var is_full = ptx_var_from(k, ptx_bool(k, 1));
+        ptx_guard(k, ptx_lt(e->lane, e->plan->slots));
+        PTX_INST(k, "mbarrier.test_wait.parity.shared.b64", is_full, full(e, e->lane), e->lap);
+        ptx_break_if(k, ptx_all(ptx_and(is_full, ptx_ne(e->patience, 0))));
+    }
+}
+
+void ptxd_claim(const emitter *e, ptx_val end)
 {
     ptx_fn *k = e->k;
-    ptx_var handed = ptx_var_from(k, written), tries;
+    ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_sync_warp(k);
-    ptx_var is_free = ptx_var_from(k, ptx_bool(k, 0));
+    ptx_var is_free = ptx_var_from(k, ptx_bool(k, 1));
     ptx_guard(k, ptx_lt(e->watched, end));
     ptxd_test_phase(e, is_free, empty(e, e->lane), ptx_get(e->lap));
-    ptx_val is_passed = ptx_and(is_free, ptx_le(ptx_add(e->watched, chunk_bytes(e)), handed));
-    pass_on(e, full(e, e->lane), is_passed);
-    ptx_break_if(k, ptx_all(ptx_or(ptx_ge(e->watched, end), ptx_xor(is_free, is_passed))));
-    PTX_INST(k, "cp.async.wait_all");
-    ptx_set(k, handed, start);
+    ptx_break_if(k, ptx_all(is_free));
     ptxd_end_wait(e, tries, SHARED_POLL);
+    PTX_IF(k, ptx_eq(e->patience, 0)) {
+        ptxd_drain(e);
+        ptx_return(k);
+    }
     ptx_sync_warp(k);
-    ptx_return_if(k, ptx_eq(e->patience, 0));
+}
+
+/* Each lane arrives when its copies have landed, and one more for the warp's stores. */
+void ptxd_hand_over(const emitter *e, ptx_val start, ptx_val end)
+{
+    ptx_fn *k = e->k;
+    PTX_FOR(k, chunk, ptx_div(start, chunk_bytes(e)), ptx_div(end, chunk_bytes(e)), 1) {
+        ptx_nounroll(k);
+        PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64",
+                 full(e, ptx_rem(chunk, e->plan->slots)));
+    }
+    ptx_sync_warp(k);
+    pass_on(e, full(e, e->lane), ptx_lt(e->watched, ptx_sub(end, ptx_rem(end, chunk_bytes(e)))));
 }

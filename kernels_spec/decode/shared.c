@@ -5,9 +5,9 @@ enum { FEW_SLOTS = 6, SHORT_CHUNK = 2048 };
 
 /* The most that any stage needs. */
 typedef struct needs {
-    uint32_t sums, squares, row_squares; /* floats */
-    uint32_t queries, relay, tile;       /* bytes */
-    uint32_t strips, summed_strips;      /* of a share; and those kept between groups and experts */
+    uint32_t squares, row_squares;  /* floats */
+    uint32_t queries, tile, strip;  /* bytes */
+    uint32_t strips, summed_strips; /* of a share; and those kept between groups and experts */
 } needs;
 
 static needs needs_of(const decode_plan *plan)
@@ -18,28 +18,26 @@ static needs needs_of(const decode_plan *plan)
         const product_plan *p = &plan->layout.products[s->body];
         if (s->kind == STAGE_ATTENTION) {
             const attention_plan a = ptxd_plan_attention(plan, &s->attention);
-            n.sums = most(n.sums, a.merged_heads * plan->spec.tuning.warps * a.value_dim);
             n.queries = most(n.queries, a.set_heads * a.query_pitch);
         }
-        if (s->kind == STAGE_DELTA)
-            n.sums = most(n.sums, DELTA_BATCH * prepared_floats(&plan->net->delta));
+        if (s->kind == STAGE_DELTA) /* a row of its state */
+            n.tile = most(n.tile, plan->net->delta.dim * (uint32_t)sizeof(float));
         if (s->kind == STAGE_ELEMENTWISE)
             n.squares = most(n.squares, (s->term_count + 1) * WARP);
         if (s->kind != STAGE_PRODUCT || (gives_logits(s) && !plan->layout.blocks))
             continue;
-        n.sums = most(n.sums, plan->spec.has_rows
-                                  ? 2 * plan->spec.tuning.warps * TILE_ROWS * MOST_ROWS
-                                  : p->share_rows * p->width * most(s->experts.choices, 1));
-        if (may_relay(plan, p))
-            n.relay = most(n.relay, p->width * KBLOCK_WEIGHTS * (uint32_t)sizeof(float));
         n.strips = most(n.strips, p->strips);
         if (s->inputs[0].has_squares)
             n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
         n.summed_strips = most(n.summed_strips, kept_sets(p) * p->strips);
-        for (const segment *g = p->segments; g < p->segments + p->segment_count; g++)
+        for (const segment *g = p->segments; g < p->segments + p->segment_count; g++) {
+            const weight_format *format = format_in(list, s, g->first);
+            const uint32_t pitch = strip_pitch(plan, p, format),
+                           rows = plan->layout.blocks ? least(g->rows, TILE_ROWS) : TILE_ROWS;
+            n.strip = most(n.strip, TILE_ROWS * pitch);
             n.tile =
-                most(n.tile, tile_bytes(plan->layout.blocks ? least(g->rows, TILE_ROWS) : TILE_ROWS,
-                                        ptxd_pitch(format_in(list, s, g->first), KBLOCK_WEIGHTS)));
+                most(n.tile, pitch ? pitch : tile_bytes(rows, ptxd_pitch(format, KBLOCK_WEIGHTS)));
+        }
     }
     return n;
 }
@@ -76,6 +74,15 @@ static bool has_few_slots(const decode_plan *plan)
            most(FEW_SLOTS, least_slots(plan));
 }
 
+/* A strip's last chunk is not handed over before the next strip has been sent. */
+static bool has_few_strips(const decode_plan *plan)
+{
+    const uint32_t chunk = plan->spec.tuning.chunk;
+    return plan->copies_rows &&
+           least(left_after(plan, plan->shared.ring) / chunk, MAX_SLOTS) <
+               3 * ceil_div(most(needs_of(plan).strip, plan->mirror), chunk) + 2;
+}
+
 static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
     const uint32_t room = left_after(plan, plan->shared.ring);
@@ -83,6 +90,10 @@ static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
     while (!keeps_chunk && *chunk > SHORT_CHUNK && has_few_slots(plan))
         *chunk -= CHUNK_UNIT;
     plan->slots = least(room / *chunk, MAX_SLOTS);
+    /* Gathering hands a tile's last chunk over once the next tile has filled it, so both must fit.
+     */
+    if (!plan->layout.blocks && plan->slots < 2 * least_slots(plan) - 2)
+        plan->tile_unit = *chunk;
     plan->shared.bytes =
         plan->shared.ring + most(plan->slots, least_slots(plan)) * *chunk + plan->mirror;
     if (plan->slots < least_slots(plan))
@@ -119,11 +130,11 @@ static void place_all_but_ring(decode_plan *plan, const ptx_net *net)
     s->tops = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->totals = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->sinks = take_bytes(&end, SET_HEADS * sizeof(float));
-    s->relay = take_bytes(&end, n.relay);
     s->nearer = take_bytes(&end, plan->twin_pages);
     plan_choice(plan, &end);
     s->locals = take_bytes(&end, plan->local_bytes);
-    s->sums = take_bytes(&end, n.sums * sizeof(float));
+    s->sums = end;
+    take_bytes(&end, ptxd_place_rooms(plan, s->sums));
     plan->mirror = n.tile;
     const uint32_t shortest_ring = plan->mirror + 3 * SHORT_CHUNK;
     plan->codebooks = ptxl_place_codebooks(
@@ -135,9 +146,10 @@ static void place_all_but_ring(decode_plan *plan, const ptx_net *net)
 void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
     plan->has_relay = plan->layout.blocks && !plan->spec.has_rows;
+    plan->copies_rows = !plan->layout.blocks && plan->spec.bulk_copies;
     place_all_but_ring(plan, net);
-    if (has_few_slots(plan)) {
-        plan->has_relay = false;
+    if (has_few_slots(plan) || has_few_strips(plan)) {
+        plan->has_relay = plan->copies_rows = false;
         place_all_but_ring(plan, net);
     }
     plan_ring(plan, net, keeps_chunk);

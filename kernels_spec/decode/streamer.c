@@ -15,9 +15,7 @@ static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint
 {
     ptx_fn *k = e->k;
     if (e->plan->spec.bulk_copies) {
-        PTX_INST(k,
-                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint",
-                 ptx_addr(to), ptx_addr(from), bytes, full(e, slot), policy);
+        copy_in_bulk(e, to, from, bytes, slot, policy);
         return;
     }
     ptx_val first = ptx_mul(e->lane, PIECE_BYTES);
@@ -35,24 +33,36 @@ static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint
     }
 }
 
+/* A slot's copies stand between these two. */
+static void announce(const emitter *e, ptx_val slot, ptx_val bytes)
+{
+    if (e->plan->spec.bulk_copies)
+        PTX_INST(e->k, "mbarrier.arrive.expect_tx.shared.b64", ptx_sink(e->k), full(e, slot),
+                 bytes);
+}
+
+static void seal(const emitter *e, ptx_val slot)
+{
+    if (!e->plan->spec.bulk_copies)
+        PTX_INST(e->k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
+}
+
 /* The ring's first bytes are copied after its end too, so that no tile wraps. */
 static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val slot, ptx_val policy)
 {
     ptx_fn *k = e->k;
-    const bool is_bulk = e->plan->spec.bulk_copies;
+
     ptx_val offset = ptx_mul(slot, chunk_bytes(e));
     ptx_val to = ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring), offset);
     PTX_IF(k, ptx_lt(offset, e->plan->mirror)) {
         ptx_val mirrored = ptx_min(ptx_sub(e->plan->mirror, offset), bytes);
-        if (is_bulk)
+        if (e->plan->spec.bulk_copies)
             PTX_INST(k, "mbarrier.expect_tx.shared.b64", full(e, slot), mirrored);
         copy(e, ptx_offset(to, ring_bytes(e)), from, mirrored, 0, slot, policy);
     }
-    if (is_bulk)
-        PTX_INST(k, "mbarrier.arrive.expect_tx.shared.b64", ptx_sink(k), full(e, slot), bytes);
+    announce(e, slot, bytes);
     copy(e, to, from, bytes, chunk_bytes(e), slot, policy);
-    if (!is_bulk)
-        PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
+    seal(e, slot);
 }
 
 /* Where latency sets the pace, a chunk fewer is in flight unless the consumers are hungry. */
@@ -141,16 +151,13 @@ void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uin
     await_turn(s, ptx_get(s->sent));
     ptx_break_if(k, ptx_eq(e->patience, 0));
     ptx_val slot = ptx_get(s->poller.slot);
-    if (e->plan->spec.bulk_copies)
-        PTX_INST(k, "mbarrier.arrive.expect_tx.shared.b64", ptx_sink(k), full(e, slot),
-                 ptx_mul(bytes, 2));
+    announce(e, slot, ptx_mul(bytes, 2));
     for (unsigned i = 0; i < 2; i++)
         copy(e,
              ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring),
                         ptx_mad(slot, chunk_bytes(e), i * half)),
              from[i], bytes, half % CHUNK_UNIT ? 0 : half, slot, s->policy);
-    if (!e->plan->spec.bulk_copies)
-        PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64", full(e, slot));
+    seal(e, slot);
     move_on(e, &s->poller);
 }
 
@@ -177,8 +184,7 @@ void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val pre
     streamer s = {*e, tape, .policy = read_once(k), start_slot_poller(e)};
     ptxd_begin_prefetcher(e, tape, prefetched, &s.prefetcher);
     s.sent = ptx_var_from(k, ptx_u32(k, 0));
-    if (plan->net->experts || e->cache.keys)
-        ptxd_send_inserts(&s);
+    ptxd_send_inserts(&s);
     ptxd_send_weights(&s, ptx_get(s.sent), bytes);
     ptxd_stop_prefetcher(e);
     await_copies(e, &s.poller);

@@ -1,7 +1,7 @@
 /* The whole token in one launch: embedding, every layer, the final norm, logits and argmax. */
+#include "calls.h"
 #include "kernels_spec/common/rank.h"
 #include "prefetcher.h"
-#include "product.h"
 
 /* `token_at` may be 0, for `token`. The step has `done` tokens before this one, and `left` from
  * it on. */
@@ -48,6 +48,7 @@ static void emit_logits(emitter *e)
     ptx_fn *k = e->k;
     e->logits = ptx_arg(k, "logits");
     e->best = ptx_var_from(k, ptx_u64(k, 0));
+    ptxd_sync_consumers(e);
     ptxd_emit_bodies(e, e->plan->list.body_count - 1, e->plan->list.body_count, ptxd_emit_stage);
     ptx_val high = ptx_half(PTX_U32, e->best, 1), highest = ptx_redux(PTX_MAX, high);
     ptx_val low =
@@ -63,7 +64,14 @@ static void emit_logits(emitter *e)
 static void end_step(const emitter *e, ptx_val wants_output)
 {
     ptx_fn *k = e->k;
-    ptxd_keep_last_thread(e);
+    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
+    ptxd_report_lateness(e);
+    ptxd_sync_consumers(e);
+    ptx_return_if(k, ptx_ne(e->thread, 0));
+    if (e->best)
+        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
+                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
+    ptx_return_if(k, ptx_not(ptxd_arrive(e)));
     ptx_val late = ptx_load_with(STATE(e, PTX_U32, late), 0, PTX_CG);
     ptx_val token = token_of_rank(ptx_load_with(STATE(e, PTX_U64, best), 0, PTX_CG));
     ptx_store(k, STATE(e, PTX_U64, best), 0, 0);
@@ -89,7 +97,8 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
 {
     const ptx_transformer *shape = &plan->net->shape;
     const tape_layout *layout = &plan->layout;
-    const product_calls calls = ptxd_product_calls(m, plan->net, &plan->codebooks);
+    segment_calls calls = ptxd_choose_calls(plan);
+    calls.function = calls.formats ? ptxd_segments_function(m, plan, &calls) : NULL;
     ptx_fn *k = ptx_kernel(m, "decode_token", signature);
     ptx_describe(
         k,
@@ -115,6 +124,8 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
     begin_step(&e, token);
     e.token = ptx_get(token);
     ptx_val wants_output = ptx_ne(ptx_arg(k, "wants_output"), 0);
+    const delta_part delta = plan->net->deltas ? ptxd_one_token(&e) : (delta_part){0};
+    e.delta = &delta;
     ptxd_open_prefetcher(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {

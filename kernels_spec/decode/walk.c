@@ -1,6 +1,6 @@
 /* The order of the tapes, on the device. With a known grid nearly all of it folds into constants.
  */
-#include "emitter.h"
+#include "ring.h"
 
 ptx_val ptxd_rounds(const emitter *e, const product_plan *p)
 {
@@ -32,14 +32,24 @@ share ptxd_share(const emitter *e, const product_plan *p, ptx_val round)
     return s;
 }
 
+static ptx_val bytes_of_tile(const stretch *s, ptx_val rows, ptx_val pitch)
+{
+    ptx_val bytes = tile_bytes_val(rows, pitch);
+    return s->tile_unit
+               ? ptx_mul(ptx_div(ptx_add(bytes, s->tile_unit - 1), s->tile_unit), s->tile_unit)
+               : bytes;
+}
+
 static ptx_val strip_bytes(const stretch *s, ptx_val rows)
 {
+    if (s->row_pitch)
+        return ptx_mul(rows, s->row_pitch);
     ptx_val whole =
-        tile_bytes_val(rows, ptx_u32(ptx_fn_of(rows), ptxd_pitch(s->format, KBLOCK_WEIGHTS)));
+        bytes_of_tile(s, rows, ptx_u32(ptx_fn_of(rows), ptxd_pitch(s->format, KBLOCK_WEIGHTS)));
     if (!s->may_be_short)
         return ptx_mul(s->width, whole);
     return ptx_mad(ptx_sub(s->width, 1), whole,
-                   tile_bytes_val(rows, ptxd_pitch_val(s->format, s->last_weights)));
+                   bytes_of_tile(s, rows, ptxd_pitch_val(s->format, s->last_weights)));
 }
 
 static void find_bytes(stretch *s)
@@ -61,29 +71,44 @@ ptx_val ptxd_has_kblock(const product_plan *p, ptx_val group, ptx_val kblock)
                                  : ptx_bool(ptx_fn_of(group), 1);
 }
 
-stretch ptxd_whole_stretch(const weight_format *format, ptx_val rows, ptx_val width)
+ptx_val ptxd_last_weights(const product_plan *p, ptx_val group)
 {
-    stretch s = {format, .rows = rows, .width = width};
+    const uint32_t rest = p->weights - (p->kblocks - 1) * KBLOCK_WEIGHTS;
+    return ptx_select(ptx_eq(group, p->groups - 1), ptx_u32(ptx_fn_of(group), rest),
+                      KBLOCK_WEIGHTS);
+}
+
+stretch ptxd_any_stretch(const weight_format *format, ptx_val rows, ptx_val width,
+                         ptx_val last_weights)
+{
+    stretch s = {format,
+                 last_weights != NULL,
+                 .most_rows = TILE_ROWS,
+                 .rows = rows,
+                 .strips = ptx_div(ptx_add(rows, TILE_ROWS - 1), TILE_ROWS),
+                 .width = width,
+                 last_weights};
     find_bytes(&s);
     return s;
 }
 
-stretch ptxd_stretch(const product_plan *p, const share *from, unsigned segment_index,
-                     const weight_format *format, ptx_val group)
+stretch ptxd_stretch(const emitter *e, const product_plan *p, const share *from,
+                     unsigned segment_index, const weight_format *format, ptx_val group)
 {
     ptx_fn *k = ptx_fn_of(group);
     const segment *which = &p->segments[segment_index];
-    stretch s = {format, p->weights % KBLOCK_WEIGHTS != 0, .most_rows = which->rows,
+    stretch s = {format,
+                 p->weights % KBLOCK_WEIGHTS != 0,
+                 .most_rows = which->rows,
+                 strip_pitch(e->plan, p, format),
+                 e->plan->tile_unit,
                  .rows = ptx_u32(k, 0)};
     for (unsigned i = which->first; i < which->first + which->count; i++)
         s.rows = ptx_add(s.rows, from->stored[i]);
     s.is_one_size = p->rounds && (which->rows < TILE_ROWS || which->rows % TILE_ROWS == 0);
     s.strips = ptx_div(ptx_add(s.rows, TILE_ROWS - 1), TILE_ROWS);
-    ptx_val first = ptx_mul(group, p->width);
     s.width = ptxd_group_width(p, group);
-    s.last_weights = ptx_min(
-        ptx_sub(p->weights + KBLOCK_WEIGHTS, ptx_mul(ptx_add(first, s.width), KBLOCK_WEIGHTS)),
-        KBLOCK_WEIGHTS);
+    s.last_weights = ptxd_last_weights(p, group);
     find_bytes(&s);
     return s;
 }
@@ -93,14 +118,21 @@ tile_place ptxd_tile_place(const emitter *e, const stretch *s, ptx_val strip, pt
     tile_place u = {
         .rows = ptx_min(s->is_one_size ? s->rows : ptx_sub(s->rows, ptx_mul(strip, TILE_ROWS)),
                         TILE_ROWS)};
+    if (s->row_pitch) {
+        u.start = ptx_mad(strip, s->strip_bytes, e->cursor);
+        u.end = ptx_mad(u.rows, s->row_pitch, u.start);
+        u.kblock = kblock;
+        return u;
+    }
     const uint32_t pitch = ptxd_pitch(s->format, KBLOCK_WEIGHTS);
-    ptx_val bytes =
-        pitch % PIECE_BYTES ? tile_bytes_val(u.rows, ptx_u32(e->k, pitch)) : ptx_mul(u.rows, pitch);
+    ptx_val bytes = pitch % PIECE_BYTES || s->tile_unit
+                        ? bytes_of_tile(s, u.rows, ptx_u32(e->k, pitch))
+                        : ptx_mul(u.rows, pitch);
     u.start = ptx_mad(kblock, bytes, ptx_mad(strip, s->strip_bytes, e->cursor));
     if (s->may_be_short) {
         u.weights =
             ptx_select(ptx_eq(ptx_add(kblock, 1), s->width), s->last_weights, KBLOCK_WEIGHTS);
-        bytes = tile_bytes_val(u.rows, ptxd_pitch_val(s->format, u.weights));
+        bytes = bytes_of_tile(s, u.rows, ptxd_pitch_val(s->format, u.weights));
     }
     u.end = ptx_add(u.start, bytes);
     return u;
@@ -114,6 +146,13 @@ weight_tile ptxd_ring_tile(const emitter *e, const stretch *s, const tile_place 
     tile.codebook = ptxl_codebook_of(&e->plan->codebooks, s->format,
                                      shared_at(e, PTX_U8, e->plan->shared.codebooks), e->lane);
     tile.row_pitch = e->plan->layout.blocks ? 0 : ptxd_copied_pitch(s->format);
+    if (s->row_pitch) {
+        tile.start = ptx_offset_bytes(tile.start, ptx_mul(place->kblock, tile.row_pitch));
+        tile.row_pitch = s->row_pitch;
+        tile.wrap = ring_bytes(e);
+        tile.wrapped_row = ptx_div(
+            ptx_sub(tile.wrap + s->row_pitch - 1, ptx_rem(place->start, tile.wrap)), s->row_pitch);
+    }
     if (place->weights)
         tile.last_piece = ptxd_last_piece(s->format, place->weights);
     return tile;
@@ -139,7 +178,7 @@ void ptxd_walk_segment(const emitter *e, const product_plan *p, const share *fro
             continue;
         if (other)
             ptx_if(e->k, ptx_eq(format, (uint32_t)other->id));
-        const stretch s = ptxd_stretch(p, from, segment_index, other ? other : first, group);
+        const stretch s = ptxd_stretch(e, p, from, segment_index, other ? other : first, group);
         each(user, segment_index, &s);
         ptx_set(e->k, e->cursor, ptx_add(e->cursor, s.bytes));
         if (!other)

@@ -209,12 +209,16 @@ static ptx_val own_keys(const runner *r, ptx_val row)
 static void load_state(runner *r)
 {
     ptx_val is_there = ptx_and(holds_state(r), ptx_ne(r->t->move.base, 0));
-    for (unsigned side = 0; side < 2; side++) {
-        ptx_val row = own_keys(r, ptx_offset(r->from, ptx_mul(row_on(r, side), r->dim)));
+    ptx_val rows[2] = {row_on(r, 0), row_on(r, 1)}, found[2];
+    for (unsigned side = 0; side < 2; side++)
+        found[side] = ptx_offset(r->from, ptx_mul(rows[side], r->dim));
+    if (r->t->await_rows)
+        r->t->await_rows(r->t->user, rows, found);
+    for (unsigned side = 0; side < 2; side++)
         for (uint32_t i = 0; i < r->dim / 16; i++)
             r->state[side][i] =
-                ptx_var_from(r->k, ptx_load_vec_if(is_there, row, 16 * i, 4, PTX_CG, 0));
-    }
+                ptx_var_from(r->k, ptx_load_vec_if(is_there, own_keys(r, found[side]), 16 * i, 4,
+                                                   r->t->await_rows ? 0 : PTX_CG, 0));
 }
 
 static void store_state(const runner *r)
@@ -293,28 +297,26 @@ static void finish_batch(const runner *r, ptx_val end)
     }
 }
 
-/* It also copies the entries before the base, which no token of this task brings. Their loads go
- * first, and so are back before the state is. */
-static void begin_head(runner *r)
+/* The entries before the base, which no token of this task brings, are copied. */
+enum { MOST_COPIES = ((MOST_TAPS - 1) * (3 * MOST_DELTA_DIM + 4) / 4 + WARP - 1) / WARP };
+
+typedef struct copied_four {
+    ptx_val is_wanted, to, values;
+} copied_four;
+
+static void load_earlier_entries(const runner *r, copied_four copies[MOST_COPIES])
 {
-    enum { MOST_TURNS = ((MOST_TAPS - 1) * (3 * MOST_DELTA_DIM + 4) / 4 + WARP - 1) / WARP };
     const delta_task *t = r->t;
-    const uint32_t fours = entry_floats(t->shape) / 4, threads = t->warps * WARP,
-                   turns = ceil_div((MOST_TAPS - 1) * fours, threads);
-    ptx_val is_wanted[MOST_TURNS] = {0}, to[MOST_TURNS] = {0}, loaded[MOST_TURNS] = {0};
-    for (uint32_t i = 0; i < turns; i++) {
+    const uint32_t fours = entry_floats(t->shape) / 4, threads = t->warps * WARP;
+    for (uint32_t i = 0; i < ceil_div((MOST_TAPS - 1) * fours, threads); i++) {
         ptx_val index = ptx_add(ptx_mad(t->warp, WARP, t->lane), i * threads),
                 back = ptx_add(ptx_div(index, fours), 1), position = ptx_sub(t->move.base, back),
                 at = ptx_mul(ptx_rem(index, fours), 4);
-        is_wanted[i] = ptx_and(ptx_le(back, ptx_min(t->move.base, MOST_TAPS - 1)),
+        copied_four *c = &copies[i];
+        c->is_wanted = ptx_and(ptx_le(back, ptx_min(t->move.base, MOST_TAPS - 1)),
                                is_to_be_logged(r, position));
-        to[i] = ptx_offset(entry_in(r, r->to, position), at);
-        loaded[i] = ptx_load_vec_if(is_wanted[i], entry_in(r, r->from, position), at, 4, PTX_CG, 0);
-    }
-    load_state(r);
-    for (uint32_t i = 0; i < turns; i++) {
-        ptx_guard(r->k, is_wanted[i]);
-        ptx_store(r->k, to[i], 0, loaded[i]);
+        c->to = ptx_offset(entry_in(r, r->to, position), at);
+        c->values = ptx_load_vec_if(c->is_wanted, entry_in(r, r->from, position), at, 4, PTX_CG, 0);
     }
 }
 
@@ -354,25 +356,26 @@ static void run_batch(const runner *r, ptx_val end)
     }
 }
 
-/* Lane 0 has the state, the next the latest entries, and the last the weights of q, k and v. */
-void ptxl_prefetch_delta(const delta_task *t)
+void ptxl_prefetch_delta(const delta_task *t, ptx_val piece)
 {
-    enum { FIRST_WEIGHTS = 1 + MOST_TAPS };
-    ptx_fn *k = ptx_fn_of(t->lane);
+    ptx_fn *k = ptx_fn_of(piece);
     const delta_shape *d = t->shape;
     const runner r = {t, k, .dim = d->dim};
+    const uint32_t state_floats = d->dim * d->dim / STATE_PIECES;
     ptx_val state = row_at(t->from, ptx_mad(t->number, d->heads, t->head), head_floats(d)),
-            part = ptx_sub(t->lane, FIRST_WEIGHTS), is_state = ptx_eq(t->lane, 0),
+            part = ptx_sub(piece, DELTA_PIECES - PARTS), is_state = ptx_lt(piece, STATE_PIECES),
             is_weight = ptx_lt(part, PARTS);
     ptx_val weights = ptx_offset(t->vectors[CONVOLUTION],
                                  ptx_mul(head_of_part(t, part), d->dim * d->taps)),
-            entry = entry_in(&r, state, ptx_sub(t->move.position, t->lane));
+            entry =
+                entry_in(&r, state, ptx_sub(t->move.position, ptx_sub(piece, STATE_PIECES - 1)));
     ptx_val floats =
-        ptx_select(is_state, d->dim * d->dim,
+        ptx_select(is_state, state_floats,
                    ptx_select(is_weight, d->dim * d->taps, ptx_u32(k, entry_floats(d))));
-    PTX_IF(k, ptx_and(ptx_lt(t->lane, FIRST_WEIGHTS + PARTS), ptx_ne(t->move.position, 0))) {
+    PTX_IF(k, ptx_and(ptx_lt(piece, DELTA_PIECES), ptx_ne(t->move.position, 0))) {
         PTX_INST(k, "cp.async.bulk.prefetch.L2.global",
-                 ptx_addr(ptx_select(is_state, state, ptx_select(is_weight, weights, entry))),
+                 ptx_addr(ptx_select(is_state, ptx_offset(state, ptx_mul(piece, state_floats)),
+                                     ptx_select(is_weight, weights, entry))),
                  ptx_mul(floats, 4));
     }
 }
@@ -389,7 +392,11 @@ void ptxl_run_delta(const delta_task *t)
                 row_at(t->to, head, head_floats(t->shape)),
                 ptx_min(ptx_mul(t->lane, 4), t->shape->dim - 4),
                 .is_inside = ptx_lt(t->lane, t->shape->dim / 4)};
-    begin_head(&r);
+    copied_four copies[MOST_COPIES] = {0};
+    load_earlier_entries(&r, copies);
+    load_state(&r);
+    if (t->begin)
+        t->begin(t->user);
     ptx_val is_new_state =
         ptx_or(ptx_ne(ptx_to_int(r.from), ptx_to_int(r.to)), ptx_ne(m->base, m->new_base));
     ptx_var first = ptx_var_from(k, m->base);
@@ -397,12 +404,16 @@ void ptxl_run_delta(const delta_task *t)
         ptx_nounroll(k);
         r.first = ptx_get(first);
         PTX_IF(k, ptx_and(ptx_and(ptx_eq(r.first, m->new_base), is_new_state),
-                          ptx_and(t->writes, holds_state(&r)))) {
+                          ptx_and(t->writes_rows ? t->writes_rows : t->writes, holds_state(&r)))) {
             store_state(&r);
         }
         ptx_break_if(k, ptx_eq(r.first, m->end));
         ptx_val end = end_of_batch(&r);
         run_batch(&r, end);
         ptx_set(k, first, end);
+    }
+    for (const copied_four *c = copies; c < copies + MOST_COPIES && c->to; c++) {
+        ptx_guard(k, c->is_wanted);
+        ptx_store(k, c->to, 0, c->values);
     }
 }

@@ -22,9 +22,15 @@ typedef struct delta_task {
     ptx_val vectors[DELTA_VECTORS], eps;
     ptx_val number, head; /* of the delta net, and in it */
     state_move move;
-    ptx_val from, to; /* pointers to the slots */
-    ptx_val writes;   /* to the second */
+    ptx_val from, to;    /* pointers to the slots */
+    ptx_val writes;      /* to the second */
+    ptx_val writes_rows; /* whether this warp stores its rows of the state; NULL for `writes` */
 
+    /* For all warps: where the lane finds a row of the state in shared memory; or NULL, and it is
+     * loaded from its slot. */
+    void (*await_rows)(const void *user, const ptx_val rows[2], ptx_val found[2]);
+    /* For all warps, once they have the state, and before they write to `shared`; or NULL. */
+    void (*begin)(const void *user);
     /* For a warp, which waits if it must; NULL where there are no new tokens. */
     void (*fetch)(const void *user, delta_request *requests, unsigned count);
     /* For some lanes: four neighbouring values of a token's result. */
@@ -45,8 +51,11 @@ static inline uint32_t prepared_floats(const delta_shape *d)
     return 4 * d->dim + 4;
 }
 
-/* For a warp on Hopper: what the task starts from goes on its way to L2. */
-void ptxl_prefetch_delta(const delta_task *t);
+/* What a task starts from: its state, the latest entries, and the weights of q, k and v. */
+enum { STATE_PIECES = 8, DELTA_PIECES = STATE_PIECES + MOST_TAPS + PARTS };
+
+/* On Hopper: each lane's piece of that, if there is one, goes on its way to L2. */
+void ptxl_prefetch_delta(const delta_task *t, ptx_val piece);
 void ptxl_run_delta(const delta_task *t);
 
 #endif

@@ -39,15 +39,13 @@ static bool deal_rows(product_plan *p, block_room room)
         p->rows[i] = ceil_div(p->stage->matrices[i].rows, p->shares);
         p->share_rows += p->rows[i];
     }
-    const stage_experts *experts = &p->stage->experts;
-    const uint32_t kept = kept_sets(p), choices = most(experts->choices, 1);
+    const uint32_t kept = kept_sets(p);
     if (room.adds_up)
         return p->share_rows <= most(room.row_sums, TILE_ROWS) * 2 / (kept ? 2 * kept : 1);
     if (p->share_rows == p->stage->matrix_count)
         return true;
-    return (is_zipped(p->stage) ? p->rows[0] : p->share_rows) * (experts->mixes ? 1 : choices) <=
-               room.warps * WARP &&
-           (uint64_t)p->share_rows * p->width * choices <= room.row_sums;
+    return p->share_rows <= room.row_sums && outputs_of(p) <= room.warps * WARP &&
+           sums_of(p) <= room.row_sums;
 }
 
 static void deal(product_plan *p, block_room room, uint32_t all_blocks)

@@ -49,6 +49,19 @@ static inline uint32_t kept_sets(const product_plan *p)
                                    : groups_in_block(p) > 1;
 }
 
+/* Of a share, for one token. */
+static inline uint32_t outputs_of(const product_plan *p)
+{
+    const stage_experts *experts = &p->stage->experts;
+    return (is_zipped(p->stage) ? p->rows[0] : p->share_rows) *
+           (experts->mixes ? 1 : most(experts->choices, 1));
+}
+
+static inline uint32_t sums_of(const product_plan *p)
+{
+    return p->share_rows * p->width * most(p->stage->experts.choices, 1);
+}
+
 static inline uint32_t strips_before(const product_plan *p, unsigned segment_index)
 {
     uint32_t strips = 0;

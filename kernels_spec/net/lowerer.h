@@ -6,13 +6,12 @@
 #include "stages.h"
 
 typedef struct home {
-    uint32_t stage;     /* NONE until something needs it, and for what is free */
-    uint32_t seen_from; /* the first stage in which every block has read all of it */
-    bool is_free;       /* it needs no activation, so any stage can work it out */
-    bool is_stored;     /* another stage reads it */
-    bool is_read_whole; /* by something that is not elementwise, nor a linear */
-    bool needs_f32;     /* something else than a linear within the model reads it */
-    uint32_t next;      /* the next node of its stage */
+    uint32_t stage;                     /* NONE until something needs it, and for what is free */
+    bool is_free;                       /* it needs no activation, so any stage can work it out */
+    bool is_stored;                     /* another stage reads it */
+    bool is_read_whole;                 /* by something that is not elementwise, nor a linear */
+    bool needs_f32;                     /* something else than a linear within the model reads it */
+    uint32_t next;                      /* the next node of its stage */
     uint32_t next_linear, first_linear; /* the linears that have one input, in a list */
     uint32_t term, term_of;             /* its term in the stage `term_of` */
     view stored;

@@ -13,19 +13,11 @@ static uint32_t open_stage(const lowerer *l, stage_kind kind, ptx_act head, uint
     return index;
 }
 
-static void read_whole(const lowerer *l, ptx_act node, uint32_t reader)
-{
-    home *h = home_of(l, node);
-    h->is_stored = true;
-    h->seen_from = least(h->seen_from, reader);
-}
-
 /* Gives an elementwise stage the node, and all before it that no stage has yet. */
 static void claim(const lowerer *l, ptx_act node, uint32_t index, unsigned depth)
 {
     home *h = home_of(l, node);
-    if (h->stage != NONE && h->stage != index)
-        read_whole(l, node, index);
+    h->is_stored |= h->stage != NONE && h->stage != index;
     if (h->stage != NONE || h->is_free || has_failed(l->net))
         return;
     if (depth == MOST_TERMS)
@@ -98,10 +90,8 @@ static void open_product(const lowerer *l, ptx_act node)
 {
     ptx_act source = under_norm(node->operands[0], 0);
     const uint32_t operand_from = l->how == FUSED ? NONE : place_operand(l, node);
-    if (l->how == FUSED) {
+    if (l->how == FUSED)
         store(l, source);
-        read_whole(l, source, l->list->count);
-    }
     const uint32_t index = open_stage(l, STAGE_PRODUCT, node,
                                       node == l->last_linear ? l->net->layers + 1 : node->layer);
     l->drafts[index].operand_from = operand_from;
@@ -130,7 +120,6 @@ static void place_linear(const lowerer *l, ptx_act node)
         place_choice(l, home_of(l, router)->chooser);
 }
 
-/* An epilogue reads older values without waiting, so its block must have seen them. */
 static bool can_finish(const lowerer *l, uint32_t index, ptx_act map)
 {
     const draft *d = &l->drafts[index];
@@ -143,8 +132,7 @@ static bool can_finish(const lowerer *l, uint32_t index, ptx_act map)
         if (h->is_free || h->stage == index)
             continue;
         if (is_last || d->kind == STAGE_EMBED || map->choice ||
-            map->operands[i]->width != map->width ||
-            (h->seen_from > index && l->drafts[h->stage].kind != STAGE_ELEMENTWISE))
+            (map->operands[i]->width != map->width && map->operands[i]->width != 1))
             return false;
     }
     return true;
@@ -198,11 +186,8 @@ void ptxn_place_nodes(lowerer *l)
 {
     const ptx_net *net = l->net;
     for (uint32_t i = 0; i < net->walked_count; i++)
-        l->homes[i] = (home){.stage = NONE,
-                             .seen_from = NONE,
-                             .first_linear = NONE,
-                             .term_of = NONE,
-                             .operand_from = NONE};
+        l->homes[i] =
+            (home){.stage = NONE, .first_linear = NONE, .term_of = NONE, .operand_from = NONE};
     for (uint32_t i = net->walked_count; i-- > 0;) {
         ptx_act node = net->nodes[i];
         if (node->kind == NODE_LINEAR) {

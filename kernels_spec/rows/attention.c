@@ -78,7 +78,7 @@ static void combine(const emitter *e, ptx_val head, ptx_val first_dim)
         ptx_nounroll(k);
         ptx_val split = ptx_add(first, ptx_div(e->lane, 4));
         task_result r = {head, .dim = dim};
-        ptxd_await_partial(e, ptx_min(split, ptx_sub(splits, 1)), &r);
+        ptxd_await_partial(e, ptx_min(split, ptx_sub(splits, 1)), 4, &r);
         ptx_val next = ptx_max(top, r.top), fade = ptx_fast_ex2(ptx_sub(top, next));
         ptx_val weight = ptx_select(ptx_lt(split, splits),
                                     ptx_mul(ptx_fast_ex2(ptx_sub(r.top, next)), r.total), 0);

@@ -19,8 +19,8 @@ static void for_each_task(const emitter *e,
         ptx_val parts = ptx_popc(ptx_and(firsts, ptx_sub(ptx_shl(ptx_u32(k, 2), e->lane), 1)));
         const emitter own =
             ptxr_with_row(e, ptx_popc(ptx_ballot(ptx_le(parts, ptx_div(index, heads)))));
-        const delta_part part = {ptx_select(is_sound(&own), ROW(&own, done), 0), ROW(&own, count),
-                                 is_sound(&own), with_token, ptxr_publish_four};
+        delta_part part = {.writes = is_sound(&own), .with_token = with_token, ptxr_publish_four};
+        ptxd_find_slots(&own, ptx_select(part.writes, ROW(&own, done), 0), ROW(&own, count), &part);
         each(&own, &part, ptx_rem(index, heads));
     }
 }

@@ -50,8 +50,7 @@ static void go_through_model(emitter *e, body_fn each)
             ptxd_emit_bodies(e, logits, logits + 1, each);
         }
     }
-    ptx_guard(k, ptx_eq(e->patience, 0));
-    ptx_store_with(k, STATE(e, PTX_U32, late), 0, 1, PTX_RELAXED);
+    ptxd_report_lateness(e);
     ptxr_meet(e);
 }
 
@@ -108,7 +107,7 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
                    "u8 *tapes, f32 *vectors, u8 *exponents, u8 *scratch, u32 count,"
                    "u32 wants_output, align(8) b8 rows[%zu]",
                    rows * sizeof(pass_row));
-    segment_calls calls = ptxr_choose_calls(plan);
+    segment_calls calls = ptxd_choose_calls(plan);
     calls.function = calls.formats ? ptxr_segments_function(m, plan, rows, &calls) : NULL;
     ptx_fn *k = ptx_kernel(m, rows == MOST_ROWS ? "decode_rows" : "decode_few_rows", signature);
     ptx_describe(k, "Up to %u tokens, of any sequences, through a %s model of %u layers.", rows,
@@ -117,7 +116,7 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
     ptxd_begin_kernel(&e, k, plan, ptx_arg(k, "scratch"), true);
     e.vectors = ptx_arg(k, "vectors");
     e.rows = rows;
-    e.segment_calls = &calls;
+    e.calls = &calls;
     ptxd_open_prefetcher(&e);
     ptxr_open_exchange(&e);
     ptx_barrier(k);

@@ -11,13 +11,6 @@ static inline bool has_spare_registers(const emitter *e)
     return e->plan->threads <= 12 * WARP && ptx_sm(ptx_module_of(e->k)) >= 90;
 }
 
-/* The lanes' largest u32, which ptxas knows to be the same in all. Before Hopper it does not know
- * that of a shuffle, and one branch on such a value makes it guard every warp-wide instruction. */
-static inline ptx_val uniform(ptx_val v)
-{
-    return ptx_redux(PTX_MAX, v);
-}
-
 /* Of mma's results, a lane has the rows 2t and 2t + 1 of each group. */
 enum { LANE_ROWS = 2 * MOST_ROWS / ROW_GROUP };
 

@@ -1,11 +1,6 @@
 /* A product's workers: which k-block each has, of which expert, and when it loads its operand. */
 #include "worker.h"
 
-static bool is_caller(const emitter *e)
-{
-    return e->segment_calls->is_caller[e->stage->body];
-}
-
 static void take_segment(const void *user, unsigned segment_index, const stretch *s)
 {
     const worker *w = user;

@@ -2,6 +2,7 @@
 #ifndef PTXGEN_KERNELS_SPEC_ROWS_WORKER_H
 #define PTXGEN_KERNELS_SPEC_ROWS_WORKER_H
 
+#include "kernels_spec/decode/calls.h"
 #include "pass.h"
 
 typedef struct worker {
@@ -32,17 +33,8 @@ static inline uint32_t turns_of(const product_plan *p, unsigned segment_index)
 
 void ptxr_take_turns(const worker *w, const stretch *s, const strip_walk *walk);
 
-/* ---- Segments of many formats (inlining.c, calls.c) ---- */
+/* ---- Segments of many formats (segments.c) ---- */
 
-typedef struct segment_calls {
-    bool is_caller[MOST_BODIES];
-    uint32_t formats; /* of the callers: a bit for each, as ptxd_format_at counts them */
-    bool mixes;       /* one of them mixes experts */
-    ptx_fn *function;
-} segment_calls;
-
-/* It leaves `function` to the next, which comes before the kernel and needs a format. */
-segment_calls ptxr_choose_calls(const decode_plan *plan);
 ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t rows,
                                const segment_calls *calls);
 /* For all of a group's segments. It moves the cursor past them. */

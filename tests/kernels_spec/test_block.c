@@ -113,14 +113,40 @@ TEST(its_phases_launched_in_turn_do_the_same)
     check(c);
 }
 
+/* On Hopper Q4_K comes row by row, between the tiles of Q6_K, and strips run over the ring's end.
+ */
 TEST(it_has_no_race_in_any_order)
 {
-    block_case c = default_case();
-    assert_ok(ptx_device_open("sim:sm=86,sms=2,seed=5,checks=3", NULL, &c.device));
-    c.shape.finer_format = WEIGHTS_Q6_K;
-    c.shape.ffn = 1024;
-    check(c);
-    ptx_device_close(c.device);
+    static const char *const devices[] = {"sim:sm=86,sms=2,seed=5,checks=3",
+                                          "sim:sm=90,sms=3,seed=6,checks=3"};
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        block_case c = default_case();
+        assert_ok(ptx_device_open(devices[i], NULL, &c.device));
+        c.shape.finer_format = WEIGHTS_Q6_K;
+        c.shape.hidden = 512;
+        c.shape.ffn = 1024;
+        c.spec.shared_bytes = 64 * 1024;
+        check(c);
+        ptx_device_close(c.device);
+    }
+}
+
+/* Three blocks have tiles of many sizes, which end anywhere in a chunk. The smallest rings hold one
+ * tile, and strips come row by row only in those that hold three strips. */
+TEST(any_shared_memory_that_it_accepts_will_do)
+{
+    static const uint32_t cases[][2] = {{WEIGHTS_F32, 45},  {WEIGHTS_F32, 51},  {WEIGHTS_F32, 57},
+                                        {WEIGHTS_F16, 27},  {WEIGHTS_Q8_0, 21}, {WEIGHTS_Q4_K, 18},
+                                        {WEIGHTS_Q4_K, 30}, {WEIGHTS_Q4_K, 42}, {WEIGHTS_Q5_K, 48}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        block_case c = default_case();
+        c.shape.format = c.shape.finer_format = cases[i][0];
+        c.shape.hidden = 512;
+        c.blocks = 3;
+        c.spec.shared_bytes = cases[i][1] * 1024;
+        c.spec.patience = 1 << 16;
+        check(c);
+    }
 }
 
 TEST(a_wrong_key_is_named)

@@ -9,6 +9,14 @@
 
 enum { SEQUENCES = 3, MOST = 11 };
 
+static size_t count_of(const char *text, const char *part)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
 /* Sequences of 11, 7 and 3 tokens in one call give the bits of each token alone. */
 static void assert_alike_in_company(const test_model *t, ptx_path path)
 {
@@ -56,6 +64,51 @@ TEST(no_token_depends_on_its_company)
     }
 }
 
+/* Among the experts' shares are those of 8 rows, of 16 and 8, and of 16 and 10. */
+TEST(a_tile_of_up_to_eight_rows_is_folded_with_the_right_sums)
+{
+    static const char *const shapes[] = {
+        "tiny-gpt-oss --mix mxfp4 --set ffn=32" TEST_SMALL " --set hidden=32",
+        "tiny-gpt-oss --mix mxfp4 --set ffn=288" TEST_SMALL " --set hidden=96",
+        TEST_EXPERTS " --mix q4_k_m --set hidden=256 --set expert_ffn=16",
+        TEST_EXPERTS " --mix q6_k --set hidden=256 --set expert_ffn=48",
+        TEST_EXPERTS " --mix f16 --set hidden=104 --set expert_ffn=48"};
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        char shape[256];
+        (void)snprintf(shape, sizeof shape, "%s --set layers=1", shapes[i / 2]);
+        const ptx_model_options options = {sizeof options, .blocks = 4, .rows = i % 2 ? 16 : 1};
+        test_model t = test_open_model(test_shape(shape), NULL, &options, 0);
+        test_match_reference(&t, 0, 2, true);
+        if (i % 2)
+            assert_alike_in_company(&t, PTX_PATH_DECODE);
+        test_close_model(&t);
+    }
+}
+
+/* Few stages end with a barrier, and a mix's maps wait for a shared expert that no block has read.
+ */
+TEST(one_token_has_no_race_among_experts_and_delta_nets)
+{
+    static const char *const shapes[] = {"tiny-qwen35moe --set layers=2 --set period=2" TEST_SMALL,
+                                         "tiny-gemma4-moe --set layers=2 --set period=2" TEST_SMALL,
+                                         TEST_EXPERTS};
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        char name[64];
+        ptx_device *device;
+        (void)snprintf(name, sizeof name, "sim:sm=%d,sms=5,seed=%zu,checks=511", i % 2 ? 80 : 90,
+                       i);
+        assert_ok(ptx_device_open(name, NULL, &device));
+        test_model t = test_open_model(test_shape(shapes[i / 2]), device, NULL, 0);
+        assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0)); /* to a slot that has no memory */
+        free(test_feed(&t, (uint32_t[]){3}, 1, 1, PTX_PATH_DECODE));
+        test_match_reference(&t, 0, 2, false);
+        if (i < 2) /* attention's gate, and the shared expert's map */
+            assert_int_equal(count_of(ptx_model_get_info(t.model)->text, "==== elementwise"), 2);
+        test_close_model(&t);
+        ptx_device_close(device);
+    }
+}
+
 /* The last layer leaves out the tokens before the first output. */
 TEST(a_batch_gives_the_same_last_output_alone_as_among_all)
 {
@@ -90,30 +143,23 @@ TEST(a_batch_gives_the_same_last_output_alone_as_among_all)
     }
 }
 
-static size_t count_of(const char *text, const char *part)
-{
-    size_t count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
-/* The first has two groups of K in `down`, and the second mixes experts in the function. */
-TEST(a_pass_has_one_function_for_the_products_of_many_formats)
+/* The first has two groups of K in `down`, the last with a short k-block. The second mixes experts
+ * in the function. */
+TEST(the_products_of_many_formats_share_one_function)
 {
     enum { COUNT = 9 };
     static const char *const shapes[] = {
-        "tiny --set layers=7 --set ffn=2816",
+        "tiny --set layers=14 --set ffn=2336",
         "tiny-qwen3moe --set layers=7 --set expert_ffn=256 --set experts=4 --set experts_used=2"};
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
         char shape[256];
         (void)snprintf(shape, sizeof shape, "%s --mix motley" TEST_SMALL " --set hidden=256",
-                       shapes[i]);
-        const ptx_model_options options = {sizeof options, .rows = 16,
+                       shapes[i / 2]);
+        const ptx_model_options options = {sizeof options, .rows = i % 2 ? 16 : 1,
                                            .tuning = "warps=8,splits=1"};
         test_model t = test_open_model(test_shape(shape), NULL, &options, 0);
         const char *text = ptx_model_get_info(t.model)->text;
-        assert_in_range(count_of(text, "// In "), 13, 14);
+        assert_in_range(count_of(text, "// In "), 13, 17);
         assert_in_range(count_of(text, "// Matrix "), 1, 5);
         uint32_t *tokens = test_tokens(&t, 0, COUNT);
         float *at_once = test_feed(&t, tokens, COUNT, COUNT, PTX_PATH_DECODE);
