@@ -5,8 +5,11 @@
 
 #include "ring.h"
 
-/* The most that a usual file gives one matrix, over its layers. */
-enum { USUAL_FORMATS = 3 };
+/* The formats that a matrix has over the layers: the most in a usual file, and the most that
+ * compile quickly in line. */
+enum { USUAL_FORMATS = 3, INLINE_FORMATS = 8 };
+
+enum { LONG_CALL = 6 /* tiles, beside which a call's own time does not hold one token up */ };
 
 /* The common arguments, each a u32. From SHARED on they are the same in all lanes. */
 enum {
@@ -44,7 +47,8 @@ static bool has_many_formats(const decode_plan *plan, const product_plan *p)
     for (unsigned i = 0; i < p->segment_count; i++)
         for (uint32_t formats = formats_of(plan, p, i); formats; formats &= formats - 1)
             count++;
-    return count > USUAL_FORMATS * p->segment_count;
+    const bool is_cheap = plan->spec.has_rows || p->strips >= LONG_CALL * p->teams;
+    return count > (is_cheap ? USUAL_FORMATS : INLINE_FORMATS) * p->segment_count;
 }
 
 segment_calls ptxd_choose_calls(const decode_plan *plan)

@@ -144,6 +144,25 @@ void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end)
     }
 }
 
+/* No poll meets the logits' weights, past those that the ring holds when they begin. With twice as
+ * many in flight, the last blocks can still keep memory busy. */
+static void send_rest(streamer *s, ptx_val bytes)
+{
+    const emitter *e = &s->e;
+    const decode_plan *plan = e->plan;
+    const uint32_t early = plan->layout.layers_bytes + ring_bytes(e);
+    ptx_val start = ptx_get(s->sent);
+    if (!plan->spec.has_rows && early < plan->layout.streamed_bytes) {
+        ptx_val chunks = ptx_div(ptx_sub(early, start), chunk_bytes(e)),
+                end = ptx_mad(chunks, chunk_bytes(e), start);
+        ptxd_send_weights(s, start, ptx_min(end, bytes));
+        start = end;
+        s->poller.count = IS_SHALLOW + 1;
+        s->poller.behind[IS_SHALLOW] = least(2 * plan->spec.tuning.depth, plan->slots);
+    }
+    ptxd_send_weights(s, start, bytes);
+}
+
 void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uint32_t half)
 {
     const emitter *e = &s->e;
@@ -185,7 +204,7 @@ void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val pre
     ptxd_begin_prefetcher(e, tape, prefetched, &s.prefetcher);
     s.sent = ptx_var_from(k, ptx_u32(k, 0));
     ptxd_send_inserts(&s);
-    ptxd_send_weights(&s, ptx_get(s.sent), bytes);
+    send_rest(&s, bytes);
     ptxd_stop_prefetcher(e);
     await_copies(e, &s.poller);
     if (plan->spec.bulk_copies)

@@ -155,12 +155,18 @@ TEST(the_products_of_many_formats_share_one_function)
         char shape[256];
         (void)snprintf(shape, sizeof shape, "%s --mix motley" TEST_SMALL " --set hidden=256",
                        shapes[i / 2]);
-        const ptx_model_options options = {sizeof options, .rows = i % 2 ? 16 : 1,
+        const ptx_model_options options = {sizeof options, .blocks = 2, .rows = i % 2 ? 16 : 1,
                                            .tuning = "warps=8,splits=1"};
         test_model t = test_open_model(test_shape(shape), NULL, &options, 0);
         const char *text = ptx_model_get_info(t.model)->text;
         assert_in_range(count_of(text, "// In "), 13, 17);
-        assert_in_range(count_of(text, "// Matrix "), 1, 5);
+        if (i % 2)
+            assert_in_range(count_of(text, "// Matrix "), 1, 5);
+        else /* for one token, the short products before these stay in line */
+            assert_int_equal(
+                count_of(strstr(strstr(text, "==== out"), i ? "==== experts_up" : "==== gate_up"),
+                         "// Matrix "),
+                1);
         uint32_t *tokens = test_tokens(&t, 0, COUNT);
         float *at_once = test_feed(&t, tokens, COUNT, COUNT, PTX_PATH_DECODE);
         assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0));
