@@ -13,15 +13,19 @@ void ptxd_open_ring(emitter *e)
     const uint32_t fillers = !plan->layout.blocks     ? plan->producers * (WARP + 1)
                              : plan->spec.bulk_copies ? 1
                                                       : WARP;
-    PTX_IF(k, ptx_lt(e->thread, plan->slots)) {
-        PTX_INST(k, "mbarrier.init.shared.b64", full(e, e->thread), fillers);
-        PTX_INST(k, "mbarrier.init.shared.b64", empty(e, e->thread), plan->spec.tuning.warps);
+    /* Were each slot a lane's, ptxas would loop over the lanes, with a fence in each turn. */
+    PTX_IF(k, ptx_eq(e->warp, 0)) {
+        if_elected(k);
+        for (uint32_t slot = 0; slot < plan->slots; slot++) {
+            PTX_INST(k, "mbarrier.init.shared.b64", full(e, ptx_u32(k, slot)), fillers);
+            PTX_INST(k, "mbarrier.init.shared.b64", empty(e, ptx_u32(k, slot)),
+                     plan->spec.tuning.warps);
+        }
+        if (plan->net->experts)
+            PTX_INST(k, "mbarrier.init.shared.b64", routed(e), 1);
         if (plan->spec.bulk_copies)
             PTX_INST(k, "fence.mbarrier_init.release.cluster");
-    }
-    if (plan->net->experts) {
-        ptx_guard(k, ptx_eq(e->thread, 0));
-        PTX_INST(k, "mbarrier.init.shared.b64", routed(e), 1);
+        ptx_end(k);
     }
     e->cursor = ptx_var_from(k, ptx_u32(k, 0));
     e->watched = ptx_var_from(
