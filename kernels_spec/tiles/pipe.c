@@ -71,18 +71,23 @@ static ptx_val barrier_of(const ptx_pipe *p, ptx_val stage, uint32_t which)
     return ptx_offset(ptx_cast(PTX_U64, pair), which);
 }
 
+/* One thread makes all the barriers. Were each a lane's, ptxas would loop over the lanes, with a
+ * fence in each turn. */
 void ptx_pipe_start(ptx_pipe *p)
 {
     const ptx_team *t = p->team;
     ptx_fn *k = t->k;
-    ptx_val thread = ptx_sreg(k, PTX_TID_X);
-    PTX_IF(k, ptx_lt(thread, p->stages)) {
-        PTX_INST(k, "mbarrier.init.shared.b64", ptx_addr(barrier_of(p, thread, FULL)),
-                 t->has_maps ? 1 : PRODUCER_THREADS);
-        PTX_INST(k, "mbarrier.init.shared.b64", ptx_addr(barrier_of(p, thread, EMPTY)),
-                 t->warps * cluster_size(t));
+    PTX_IF(k, ptx_eq(ptx_shfl(ptx_div(ptx_sreg(k, PTX_TID_X), WARP), 0), 0)) {
+        ptx_if_elected(k);
+        for (uint32_t i = 0; i < p->stages; i++) {
+            PTX_INST(k, "mbarrier.init.shared.b64", ptx_addr(barrier_of(p, ptx_u32(k, i), FULL)),
+                     t->has_maps ? 1 : PRODUCER_THREADS);
+            PTX_INST(k, "mbarrier.init.shared.b64", ptx_addr(barrier_of(p, ptx_u32(k, i), EMPTY)),
+                     t->warps * cluster_size(t));
+        }
         if (sm_of(k) >= 90)
             PTX_INST(k, "fence.mbarrier_init.release.cluster");
+        ptx_end(k);
     }
     p->stage = ptx_var_from(k, ptx_u32(k, 0));
     p->upcoming = ptx_var_from(k, ptx_u32(k, 0));
