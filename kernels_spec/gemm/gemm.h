@@ -16,7 +16,8 @@ enum {
     GROUP_ROWS = GROUP_WARPS * WARP_ROWS,
     LANES_DOWN = 4, /* how the lanes of a warp stand for f32 */
     LANES_ACROSS = 8,
-    MOST_TILE = 256
+    MOST_TILE = 256,
+    MOST_JOINED = 4
 };
 
 /* A or B, and its part of a stage, as they are stored. */
@@ -38,6 +39,7 @@ typedef struct gemm_kernel {
     gemm_operand a, b;
     uint32_t slab; /* elements of K in a stage */
     uint32_t stage_bytes;
+    uint32_t joined; /* stages that share their barriers, in the Hopper kernel */
     ptx_fn *k;
     ptx_matrix *c, *bias;
 } gemm_kernel;

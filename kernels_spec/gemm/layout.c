@@ -121,6 +121,14 @@ static void add_output_buffers(gemm_kernel *g)
     g->needs.c = (ptx_gemm_box){PTX_MATRIX_STORE_ROWS, SLAB_BYTES / g->needs.output_bytes};
 }
 
+/* The smallest slabs take less time than their barriers do. A ring of them keeps four parts. */
+static uint32_t joined_stages(const ptx_gemm_spec *s)
+{
+    const bool is_small = is_short(s) && s->tile_m + s->tile_n < GROUP_ROWS;
+    return is_small && s->stages % MOST_JOINED == 0 && s->stages / MOST_JOINED >= 4 ? MOST_JOINED
+                                                                                    : 1;
+}
+
 static const char *lay_out_hopper(gemm_kernel *g)
 {
     const ptx_gemm_spec *s = &g->spec;
@@ -136,7 +144,8 @@ static const char *lay_out_hopper(gemm_kernel *g)
     if (problem || (problem = choose_box(g, &g->b, &g->needs.b)))
         return problem;
     g->stage_bytes = most(s->tile_m + s->tile_n, is_wgmma ? GROUP_ROWS : 0) * SLAB_BYTES;
-    g->needs.shared_bytes = s->stages * (g->stage_bytes + BARRIER_PAIR_BYTES);
+    g->joined = joined_stages(s);
+    g->needs.shared_bytes = s->stages * g->stage_bytes + s->stages / g->joined * BARRIER_PAIR_BYTES;
     if (is_wgmma)
         add_output_buffers(g);
     g->needs.threads = (warps + (warps > GROUP_WARPS ? GROUP_WARPS : 1)) * WARP_LANES;

@@ -7,15 +7,31 @@
 /* They were all measured on an H100 SXM. */
 enum { MEASURED_CAPABILITY = 90, MEASURED_SMS = 132 };
 
-static const char *const for_tensor_cores[] = {
-    "wgmma_128x256_w8x1_s4_c2x1", "wgmma_128x256_w8x1_s4_c1x1", "wgmma_128x224_w8x1_s4_c2x1",
-    "wgmma_128x192_w8x1_s4_c2x1", "wgmma_128x192_w8x1_s5_c1x1", "wgmma_256x144_w8x1_s4_c2x1",
-    "wgmma_128x128_w8x1_s6_c2x1", "wgmma_128x128_w8x1_s6_c1x1", "wgmma_128x112_w8x1_s6_c1x1",
-    "wgmma_128x96_w8x1_s7_c1x1",  "wgmma_128x64_w8x1_s8_c1x1",  "wgmma_64x128_w4x1_s8_c1x1",
-    "wgmma_64x64_w4x1_s12_c1x1",  "wgmma_64x32_w4x1_s16_c1x1",  "wgmma_32x64_w4x1_s16_c1x1",
-    "wgmma_32x32_w4x1_s24_c1x1",  "wgmma_16x64_w4x1_s20_c1x1",  "wgmma_16x32_w4x1_s16_c1x1",
-    "mma_128x128_w2x2_s3",        "mma_128x128_w2x4_s2",        "mma_128x64_w2x2_s3",
-    "mma_32x32_w2x2_s8",          "mma_16x32_w1x2_s12",         NULL};
+static const char *const for_tensor_cores[] = {"wgmma_128x256_w8x1_s4_c2x1",
+                                               "wgmma_128x256_w8x1_s4_c1x1",
+                                               "wgmma_128x224_w8x1_s4_c2x1",
+                                               "wgmma_128x192_w8x1_s4_c2x1",
+                                               "wgmma_128x192_w8x1_s5_c1x1",
+                                               "wgmma_256x144_w8x1_s4_c2x1",
+                                               "wgmma_128x128_w8x1_s6_c2x1",
+                                               "wgmma_128x128_w8x1_s6_c1x1",
+                                               "wgmma_128x112_w8x1_s6_c1x1",
+                                               "wgmma_128x96_w8x1_s7_c1x1",
+                                               "wgmma_128x64_w8x1_s8_c1x1",
+                                               "wgmma_64x128_w4x1_s8_c1x1",
+                                               "wgmma_64x64_w4x1_s12_c1x1",
+                                               "wgmma_64x32_w4x1_s16_c1x1",
+                                               "wgmma_32x64_w4x1_s16_c2x1",
+                                               "wgmma_32x64_w4x1_s16_c1x1",
+                                               "wgmma_32x32_w4x1_s24_c1x1",
+                                               "wgmma_16x64_w4x1_s20_c1x1",
+                                               "wgmma_16x32_w4x1_s16_c1x1",
+                                               "mma_128x128_w2x2_s3",
+                                               "mma_128x128_w2x4_s2",
+                                               "mma_128x64_w2x2_s3",
+                                               "mma_32x32_w2x2_s8",
+                                               "mma_16x32_w1x2_s12",
+                                               NULL};
 
 static const char *const for_turned_tf32[] = {
     "wgmma_128x256_w8x1_s4_c2x1",  "wgmma_256x160_w8x1_s4_c1x1", "wgmma_256x128_w8x1_s4_c1x1",

@@ -17,6 +17,19 @@ static ptx_gemm *new_gemm(ptx_device *device)
     return gemm;
 }
 
+/* It proves the tiling for every key, whatever its waves. */
+static ptx_gemm *gemm_with_tiling(ptx_device *device, const char *tiling)
+{
+    ptx_gemm *gemm;
+    ptx_gemm_spec spec;
+    assert_ok(
+        ptx_gemm_new(device, &(ptx_gemm_options){sizeof(ptx_gemm_options), .tune = 1}, &gemm));
+    ptx_gemm_spec_init(&spec);
+    require(ptx_gemm_spec_set_tiling(&spec, tiling));
+    assert_ok(ptx_gemm_add_kernel(gemm, &spec));
+    return gemm;
+}
+
 static void assert_none_differs(ptx_gemm *gemm)
 {
     for (size_t i = 0; i < ptx_ledger_count(ptx_gemm_prover(gemm)); i++) {
@@ -107,16 +120,38 @@ TEST(each_engine_has_no_race_in_any_order)
         {"sim:seed=6,checks=511", "tma_64x64_w2x2_s2_c1x2", PTX_GEMM_F32, PTX_GEMM_TN}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_device *device;
-        ptx_gemm *gemm;
-        ptx_gemm_spec spec;
         assert_ok(ptx_device_open(cases[i].device, NULL, &device));
-        assert_ok(
-            ptx_gemm_new(device, &(ptx_gemm_options){sizeof(ptx_gemm_options), .tune = 1}, &gemm));
-        ptx_gemm_spec_init(&spec);
-        require(ptx_gemm_spec_set_tiling(&spec, cases[i].tiling));
-        assert_ok(ptx_gemm_add_kernel(gemm, &spec));
+        ptx_gemm *gemm = gemm_with_tiling(device, cases[i].tiling);
         free(check(device, gemm, call_of(cases[i].type, cases[i].layout, 132, 136, 136), 0, NULL));
         assert_int_equal(ptx_ledger_count(ptx_gemm_prover(gemm)), 2);
+        assert_none_differs(gemm);
+        ptx_gemm_free(gemm);
+        ptx_device_close(device);
+    }
+}
+
+/* Warpgroups take turns at the end of a K that outlasts the ring, and small slabs share barriers.
+ * One block, or one cluster, takes every tile. */
+TEST(k_can_end_anywhere_in_the_ring)
+{
+    const struct {
+        const char *device, *tiling;
+        uint64_t m, least_slabs, most_slabs;
+    } cases[] = {{"sim:seed=1,checks=511,sms=1", "wgmma_128x32_w8x1_s4_c1x1", 130, 1, 9},
+                 {"sim:seed=2,checks=511,sms=1", "wgmma_128x32_w8x1_s8_c1x1", 130, 3, 9},
+                 {"sim:seed=3,checks=511,sms=2", "wgmma_128x32_w8x1_s4_c2x1", 130, 4, 6},
+                 {"sim:seed=4,checks=511,sms=1", "wgmma_16x32_w4x1_s16_c1x1", 17, 1, 9}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ptx_device *device;
+        assert_ok(ptx_device_open(cases[i].device, NULL, &device));
+        ptx_gemm *gemm = gemm_with_tiling(device, cases[i].tiling);
+        for (uint64_t slabs = cases[i].least_slabs; slabs <= cases[i].most_slabs; slabs++) {
+            const size_t before = ptx_ledger_count(ptx_gemm_prover(gemm));
+            const uint64_t k = 64 * slabs - slabs % 2 * 56;
+            free(check(device, gemm, call_of(PTX_GEMM_BF16, PTX_GEMM_NT, cases[i].m, 72, k), 0,
+                       NULL));
+            assert_int_equal(ptx_ledger_count(ptx_gemm_prover(gemm)), before + 2);
+        }
         assert_none_differs(gemm);
         ptx_gemm_free(gemm);
         ptx_device_close(device);
