@@ -1,7 +1,9 @@
 /* update_rows: a warp for each entry, which updates the row if the entry leads a chain. */
 #include "event_frame.h"
 
-enum { PREFETCH_BYTES = 64 };
+#include "kernels_spec/common/warp.h"
+
+enum { PREFETCH_BYTES = 64, LINKS_AHEAD = 256 };
 
 /* The entries of a hot row put themselves in its room. */
 static void enter_room(ptx_fn *k, ptx_val e, ptx_val role)
@@ -40,15 +42,38 @@ static void prefetch_row(ptx_fn *k, ptx_val start, uint32_t dim, ptx_val lane)
     }
 }
 
+/* Entries often come as sorted runs, one from each rank. Taken abreast, those meet a part of the
+ * table together, and share their trips to the lines of `moment` and `last_event`. */
+static ptx_val entry_of(ptx_fn *k, ptx_val warp)
+{
+    ptx_val length = ceil_div_val(ptx_arg(k, "entries"), ptx_u32(k, PTX_ROW_STRETCHES));
+    return ptx_mad(ptx_rem(warp, PTX_ROW_STRETCHES), length, ptx_div(warp, PTX_ROW_STRETCHES));
+}
+
 /* The first warps start while the entries are linked, when memory is idle. They fetch their rows
  * into L2 in turn, since a burst would hold up the linking. */
-static void foresee_entry(ptx_fn *k, uint32_t dim, ptx_val e, ptx_val row, ptx_val lane)
+static void foresee_entry(ptx_fn *k, uint32_t dim, ptx_val warp, ptx_val e, ptx_val lane)
 {
     ptx_val foreseen = ptx_arg(k, "foreseen");
-    PTX_IF(k, ptx_and(ptx_lt(e, foreseen), ptx_ne(row, PTX_ADAM_NONE))) {
-        PTX_INST(k, "nanosleep.u32", ptx_div(ptx_mul(e, ptx_arg(k, "foresight_ns")), foreseen));
-        prefetch_row(k, ptx_adam_row_at(ptx_arg(k, "grad"), e, dim), dim, lane);
-        prefetch_row(k, ptx_adam_row_at(ptx_arg(k, "table"), row, dim), dim, lane);
+    PTX_IF(k, ptx_and(ptx_lt(warp, foreseen), ptx_lt(e, ptx_arg(k, "entries")))) {
+        ptx_val row = ptx_adam_row_of(k, e);
+        PTX_IF(k, ptx_ne(row, PTX_ADAM_NONE)) {
+            PTX_INST(k, "nanosleep.u32",
+                     ptx_div(ptx_mul(warp, ptx_arg(k, "foresight_ns")), foreseen));
+            prefetch_row(k, ptx_adam_row_at(ptx_arg(k, "grad"), e, dim), dim, lane);
+            prefetch_row(k, ptx_adam_row_at(ptx_arg(k, "table"), row, dim), dim, lane);
+        }
+    }
+}
+
+/* The rows that pass through L2 have pushed the links out, and a chain's are read one by one. */
+static void prefetch_links(ptx_fn *k, ptx_val e)
+{
+    ptx_val later = ptx_add(e, LINKS_AHEAD);
+    PTX_IF(k, ptx_and(ptx_eq(ptx_rem(e, PREFETCH_BYTES / sizeof(ptx_row_link)), 0),
+                      ptx_lt(later, ptx_arg(k, "entries")))) {
+        PTX_INST(k, "prefetch.global.L2", ptx_addr(link_of(k, later)));
+        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(ptx_arg(k, "rows"), later)));
     }
 }
 
@@ -79,13 +104,16 @@ void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
     if (ptx_sm(m) <= 90 && spec->dim <= 768 && spec->grad_type != PTX_GRAD_F32)
         ptx_minnctapersm(k, PTX_ROW_RESIDENT_WARPS * 32 / PTX_ROW_UPDATE_THREADS);
     ptx_val thread = ptx_sreg(k, PTX_TID_X), lane = ptx_and(thread, 31);
-    ptx_val e = ptx_mad(ptx_sreg(k, PTX_CTAID_X), PTX_ROW_UPDATE_THREADS / 32, ptx_shr(thread, 5));
-    ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
-    ptx_val row = ptx_adam_row_of(k, e);
+    ptx_val warp =
+        ptx_mad(ptx_sreg(k, PTX_CTAID_X), PTX_ROW_UPDATE_THREADS / 32, ptx_shr(thread, 5));
+    ptx_val e = entry_of(k, warp);
     if (ptx_sm(m) >= 90)
-        foresee_entry(k, spec->dim, e, row, lane);
+        foresee_entry(k, spec->dim, warp, e, lane);
     follow_previous_kernel(k);
-    discard_claims(k, e, lane);
+    discard_claims(k, warp, lane);
+    ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
+    prefetch_links(k, e);
+    ptx_val row = ptx_adam_row_of(k, e);
     ptx_val link = ptx_load_v2(link_of(k, e), 0), role = ptx_elem(link, ROLE);
     ptx_val is_live = ptx_and(ptx_ne(row, PTX_ADAM_NONE), is_event(k));
     PTX_IF(k, ptx_and(is_live, ptx_lt(role, PTX_ROW_WARP_ENTRIES))) {

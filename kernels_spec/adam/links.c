@@ -31,11 +31,14 @@ static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
 }
 
 /* The first entry to take a place for its row in the hash table leads that row. The bits that its
- * number leaves free are from the row's hash, so that most other rows pass on without a load. */
+ * number leaves free are from the row's hash, so that most other rows pass on without a load.
+ * Searches go by different strides, so as not to join; each meets more places than there are
+ * entries. */
 static void claim_row(ptx_fn *k, ptx_val e, ptx_val row, ptx_var leader)
 {
     ptx_val entries = ptx_arg(k, "entries"), places = ptx_mul(entries, PTX_ROW_CLAIMS_PER_ENTRY);
     ptx_val hash = ptx_mix(row), mark = ptx_shl(hash, ptx_add(ptx_bfind(entries), 1));
+    ptx_val stride = ptx_add(ptx_rem(hash, PTX_ROW_CLAIMS_PER_ENTRY - 1), 1);
     ptx_var place = ptx_var_from(k, ptx_mul_hi(hash, places)), seen = ptx_var_new(k, PTX_U32);
     PTX_LOOP(k) {
         ptx_cas(k, seen, ptx_offset(ptx_arg(k, "claims"), place), PTX_ADAM_NONE, ptx_or(mark, e),
@@ -45,7 +48,8 @@ static void claim_row(ptx_fn *k, ptx_val e, ptx_val row, ptx_var leader)
         PTX_IF(k, ptx_lt(leader, entries)) {
             ptx_break_if(k, ptx_eq(ptx_adam_row_of(k, ptx_get(leader)), row));
         }
-        ptx_set(k, place, ptx_select(ptx_eq(ptx_add(place, 1), places), 0, ptx_add(place, 1)));
+        ptx_val next = ptx_add(place, stride);
+        ptx_set(k, place, ptx_select(ptx_ge(next, places), ptx_sub(next, places), next));
     }
 }
 

@@ -159,25 +159,32 @@ static ptx_val divided(ptx_val x, const divisor *by)
     return ptx_fma(ptx_fma(guess, by->negated, x), by->reciprocal, guess);
 }
 
-/* A row's moment, and the event that it is current through. */
-typedef struct row_moment {
-    ptx_var value;
-    ptx_val last_event;
-} row_moment;
+/* Beside its weights, a row has two words of state. Each is the business of one lane. */
+enum { MOMENT_LANE, LAST_EVENT_LANE, STATE_LANES };
 
-static void load_moment(ptx_fn *k, const ptx_adam_update *u, row_moment *m)
+static ptx_val state_of(ptx_fn *k, const ptx_adam_update *u)
 {
-    m->last_event = ptx_load(ptx_arg(k, "last_event"), u->row);
-    m->value = ptx_var_from(k, ptx_load(ptx_arg(k, "moment"), u->row));
+    return ptx_offset(ptx_select(ptx_eq(u->lane, MOMENT_LANE),
+                                 ptx_cast(PTX_U32, ptx_arg(k, "moment")),
+                                 ptx_cast(PTX_U32, ptx_arg(k, "last_event"))),
+                      u->row);
+}
+
+/* By an atomic that changes nothing: with loads, a large event takes over 1% longer. */
+static void read_state(ptx_fn *k, const ptx_adam_update *u, ptx_var *state)
+{
+    *state = ptx_var_from(k, ptx_u32(k, 0));
+    ptx_guard(k, ptx_lt(u->lane, STATE_LANES));
+    ptx_atomic(k, *state, PTX_OR, state_of(k, u), 0, 0);
 }
 
 /* The lanes fetch a stretch of the history together, so that it costs one trip to memory. The
  * products are those of ptx_adam_replay, and a 1 changes nothing. */
-static void replay_in_warp(ptx_fn *k, const ptx_adam_update *u, const row_moment *m)
+static void replay_in_warp(ptx_fn *k, const ptx_adam_update *u, ptx_var moment, ptx_val last_event)
 {
     enum { EACH = 4 };
-    ptx_val first = ptx_adam_first_missed(m->last_event);
-    PTX_FOR(k, start, first, ptx_select(ptx_eq(m->value, 0), 0, u->event), 32 * EACH) {
+    ptx_val first = ptx_adam_first_missed(last_event);
+    PTX_FOR(k, start, first, ptx_select(ptx_eq(moment, 0), 0, u->event), 32 * EACH) {
         ptx_nounroll(k);
         ptx_val betas[EACH];
         for (unsigned i = 0; i < EACH; i++) {
@@ -189,23 +196,24 @@ static void replay_in_warp(ptx_fn *k, const ptx_adam_update *u, const row_moment
         PTX_FOR(k, holder, 0, ptx_min(ceil_div_val(ptx_sub(u->event, start), ptx_u32(k, EACH)), 32),
                 1) {
             for (unsigned i = 0; i < EACH; i++)
-                ptx_set(k, m->value, ptx_mul(m->value, ptx_shfl(betas[i], holder)));
+                ptx_set(k, moment, ptx_mul(moment, ptx_shfl(betas[i], holder)));
         }
     }
 }
 
 /* Stores the row's new moment, stamps it, and gives how its weights step. */
-static void update_moment(ptx_fn *k, const ptx_adam_update *u, const row_moment *m, ptx_val squares,
+static void update_moment(ptx_fn *k, const ptx_adam_update *u, ptx_val state, ptx_val squares,
                           stepper *how)
 {
     ptx_val mean = ptx_div(ptx_warp_reduce(PTX_ADD, squares, 32), (double)u->dim);
-    replay_in_warp(k, u, m);
-    ptx_val v = ptx_add(ptx_mul(m->value, SCALAR(u, beta2)), ptx_mul(mean, SCALAR(u, sq_mul)));
-    ptx_sync_warp(k); /* every lane has read what the first is about to write */
-    PTX_IF(k, ptx_eq(u->lane, 0)) {
-        ptx_store(k, ptx_arg(k, "moment"), u->row, v);
-        ptx_store(k, ptx_arg(k, "last_event"), u->row, ptx_bitcast(PTX_S32, u->event));
-    }
+    ptx_var moment = ptx_var_from(k, ptx_bitcast(PTX_F32, ptx_shfl(state, MOMENT_LANE)));
+    replay_in_warp(k, u, moment, ptx_bitcast(PTX_S32, ptx_shfl(state, LAST_EVENT_LANE)));
+    ptx_val v = ptx_add(ptx_mul(moment, SCALAR(u, beta2)), ptx_mul(mean, SCALAR(u, sq_mul)));
+    ptx_sync_warp(k); /* lanes past the end have read the last columns */
+    ptx_guard(k, ptx_lt(u->lane, STATE_LANES));
+    ptx_store_with(k, state_of(k, u), 0,
+                   ptx_select(ptx_eq(u->lane, MOMENT_LANE), ptx_bitcast(PTX_U32, v), u->event),
+                   PTX_CS);
     ptx_val root = ptx_add(ptx_sqrt(v), SCALAR(u, eps));
     *how = (stepper){{ptx_max(ptx_neg(root), -FLT_MAX), ptx_rcp(root)},
                      SCALAR(u, grad_mul),
@@ -276,11 +284,11 @@ static void update_held(ptx_fn *k, const ptx_adam_update *u, bool wide)
     chunk weights[MAX_TILES];
     span_sums g;
     stepper how;
-    row_moment moment;
+    ptx_var state;
     load_span(&s, weights_of(u), weights);
-    load_moment(k, u, &moment);
+    read_state(k, u, &state);
     sum_gradients(k, &s, &g);
-    update_moment(k, u, &moment, add_squares(&s, &g, ptx_f32(k, 0)), &how);
+    update_moment(k, u, ptx_get(state), add_squares(&s, &g, ptx_f32(k, 0)), &how);
     step_weights(k, &s, weights, &g, &how);
 }
 
@@ -290,8 +298,8 @@ static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsi
     span s = {u, wide, tiles, u->dim % (tiles * TILE) == 0 ? tiles : 0, NULL};
     chunk weights[MAX_TILES];
     span_sums g;
-    row_moment moment;
-    load_moment(k, u, &moment);
+    ptx_var state;
+    read_state(k, u, &state);
     ptx_var squares = ptx_var_from(k, ptx_f32(k, 0));
     PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
         ptx_nounroll(k);
@@ -300,7 +308,7 @@ static void update_streamed(ptx_fn *k, const ptx_adam_update *u, bool wide, unsi
         ptx_set(k, squares, add_squares(&s, &g, ptx_get(squares)));
     }
     stepper how;
-    update_moment(k, u, &moment, ptx_get(squares), &how);
+    update_moment(k, u, ptx_get(state), ptx_get(squares), &how);
     PTX_FOR(k, start, 0, u->dim, tiles * TILE) {
         ptx_nounroll(k);
         s.column = ptx_mad(u->lane, CHUNK, start);

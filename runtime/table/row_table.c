@@ -391,10 +391,11 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
         args.scalars = *scalars;
 
     uint32_t dim = t->options.dim, entry_blocks = ceil_div(entries, PTX_ROW_ENTRY_THREADS);
+    const uint32_t warps = round_up(entries, PTX_ROW_STRETCHES);
     const uint32_t shapes[][2] = {
         [OPEN] = {entry_blocks ? entry_blocks : 1, PTX_ROW_ENTRY_THREADS},
         [LINK] = {entry_blocks, PTX_ROW_ENTRY_THREADS},
-        [UPDATE] = {ceil_div(entries, PTX_ROW_UPDATE_THREADS / 32), PTX_ROW_UPDATE_THREADS},
+        [UPDATE] = {ceil_div(warps, PTX_ROW_UPDATE_THREADS / 32), PTX_ROW_UPDATE_THREADS},
         [UPDATE_HOT] = {hot_blocks(entries, dim), least(most(round_up(dim, 32), 256), 1024)}};
     for (int i = OPEN; i <= UPDATE_HOT; i++)
         PTX_TRY(launch(t, stream, i, shapes[i][0], shapes[i][1], &args, sizeof args));

@@ -143,6 +143,21 @@ TEST(a_row_replays_any_number_of_missed_events)
     compare_and_close(&r);
 }
 
+/* The entries are cut into stretches, of which the last are short or empty. With no repeats, the
+ * claims' searches are at their longest. */
+TEST(any_number_of_entries_updates_each_row_once)
+{
+    enum { MOST = 300 };
+    rig r = open_rig(test_device(), options_of(MOST, 8, MOST), 0);
+    for (uint32_t entries = 1; entries <= MOST; entries += entries < 70 ? 1 : 23) {
+        draw_event(&r, entries, 1);
+        for (uint32_t e = 0; e < entries; e++)
+            r.rows[e] = (7 * e + entries) % MOST;
+        run_event(&r, entries);
+    }
+    compare_and_close(&r);
+}
+
 TEST(any_dim_type_and_alignment)
 {
     const uint32_t dims[] = {1, 2, 7, 8, 9, 255, 256, 264, 768, 1024, 1032, 1536, 2051};
