@@ -3,7 +3,8 @@
 
 #include "sequence.h"
 
-/* A stamp that is older than the one before it was not reached by this token. */
+/* A stamp that is older than the block's start was not reached by this token. Different warps leave
+ * them, so one may be a little older than the one before it. */
 static void tell_block(const decode_plan *plan, const uint64_t *stamps, uint32_t block,
                        uint64_t origin, ptx_trace_fn each, void *user)
 {
@@ -11,12 +12,12 @@ static void tell_block(const decode_plan *plan, const uint64_t *stamps, uint32_t
     uint64_t before = stamps[0];
     for (uint32_t i = 0; i + 1 < stamps_in_block(plan); i++) {
         const stage *s = &plan->list.stages[i / STAMPS];
-        if (stamps[1 + i] < before)
+        if (stamps[1 + i] < stamps[0])
             continue;
-        each(user,
-             &(ptx_trace_span){ptxn_stage_name(plan->net, s), parts[i % STAMPS], block,
-                               most(s->layer, 1) - 1, before - origin, stamps[1 + i] - origin});
-        before = stamps[1 + i];
+        const uint64_t end = stamps[1 + i] < before ? before : stamps[1 + i];
+        each(user, &(ptx_trace_span){ptxn_stage_name(plan->net, s), parts[i % STAMPS], block,
+                                     most(s->layer, 1) - 1, before - origin, end - origin});
+        before = end;
     }
 }
 
