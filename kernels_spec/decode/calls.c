@@ -5,11 +5,11 @@
 
 #include "ring.h"
 
-/* The formats that a matrix has over the layers: the most in a usual file, and the most that
- * compile quickly in line. */
-enum { USUAL_FORMATS = 3, INLINE_FORMATS = 8 };
-
-enum { LONG_CALL = 6 /* tiles, beside which a call's own time does not hold one token up */ };
+enum {
+    USUAL_FORMATS = 3, /* the most that a usual file gives one matrix, over its layers */
+    LONG_CALL = 6,     /* the tiles beside which a call's own time does not hold a token up */
+    MOST_IN_LINE = 72  /* the pairs of a segment and a format that still compile quickly */
+};
 
 /* The common arguments, each a u32. From SHARED on they are the same in all lanes. */
 enum {
@@ -41,22 +41,29 @@ static uint32_t formats_of(const decode_plan *plan, const product_plan *p, unsig
     return formats;
 }
 
-static bool has_many_formats(const decode_plan *plan, const product_plan *p)
+static uint32_t pairs_of(const decode_plan *plan, uint32_t body)
 {
+    const product_plan *p = &plan->layout.products[body];
     uint32_t count = 0;
-    for (unsigned i = 0; i < p->segment_count; i++)
+    for (unsigned i = 0; body_of(&plan->list, body)->kind == STAGE_PRODUCT && i < p->segment_count;
+         i++)
         for (uint32_t formats = formats_of(plan, p, i); formats; formats &= formats - 1)
             count++;
-    const bool is_cheap = plan->spec.has_rows || p->strips >= LONG_CALL * p->teams;
-    return count > (is_cheap ? USUAL_FORMATS : INLINE_FORMATS) * p->segment_count;
+    return count;
 }
 
+/* Where latency sets the pace of one token, short products stay in line if they can. */
 segment_calls ptxd_choose_calls(const decode_plan *plan)
 {
     segment_calls calls = {0};
+    uint32_t pairs = 0;
+    for (uint32_t body = 0; body < plan->list.body_count; body++)
+        pairs += pairs_of(plan, body);
+    const bool calls_short = plan->spec.has_rows || plan->is_memory_bound || pairs > MOST_IN_LINE;
     for (uint32_t body = 0; body < plan->list.body_count; body++) {
         const product_plan *p = &plan->layout.products[body];
-        if (body_of(&plan->list, body)->kind != STAGE_PRODUCT || !has_many_formats(plan, p))
+        if (pairs_of(plan, body) <= USUAL_FORMATS * p->segment_count ||
+            (!calls_short && p->strips < LONG_CALL * p->teams))
             continue;
         calls.is_caller[body] = true;
         calls.mixes |= p->stage->experts.mixes;

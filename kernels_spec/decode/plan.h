@@ -103,6 +103,7 @@ typedef struct decode_plan {
     uint32_t locals_at[2]; /* of a part: in the scratch, as they arrive and as they leave */
     uint32_t spare_chunks; /* that the ring can count for each attention, besides the weights */
     bool has_relay, has_twins;
+    bool spares_rooms; /* their buffer is no larger than the largest */
     uint32_t
         tile_unit;    /* without tapes: unless it is 0, a tile takes a multiple of it in the ring */
     bool copies_rows; /* without tapes: in bulk, for the formats that allow it */

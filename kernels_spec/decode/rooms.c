@@ -53,7 +53,7 @@ uint32_t ptxd_place_rooms(decode_plan *plan, uint32_t start)
         else if (s->kind == STAGE_ATTENTION || is_plain_product(list, body))
             bottom = most(bottom, bytes);
     }
-    const uint32_t bytes = most(largest, bottom + top);
+    const uint32_t bytes = plan->spares_rooms ? largest : most(largest, bottom + top);
     for (uint32_t body = 0; body < list->body_count; body++)
         rooms[body].at += is_at_top(plan, body) ? bytes - rooms[body].bytes : 0;
     return bytes;

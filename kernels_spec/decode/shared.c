@@ -68,6 +68,11 @@ static uint32_t least_slots(const decode_plan *plan)
     return ceil_div(plan->mirror, plan->spec.tuning.chunk) + 2;
 }
 
+static uint32_t slots_left(const decode_plan *plan)
+{
+    return least(left_after(plan, plan->shared.ring) / plan->spec.tuning.chunk, MAX_SLOTS);
+}
+
 static bool has_few_slots(const decode_plan *plan)
 {
     return left_after(plan, plan->shared.ring) / plan->spec.tuning.chunk <
@@ -79,17 +84,16 @@ static bool has_few_strips(const decode_plan *plan)
 {
     const uint32_t chunk = plan->spec.tuning.chunk;
     return plan->copies_rows &&
-           least(left_after(plan, plan->shared.ring) / chunk, MAX_SLOTS) <
-               3 * ceil_div(most(needs_of(plan).strip, plan->mirror), chunk) + 2;
+           slots_left(plan) < 3 * ceil_div(most(needs_of(plan).strip, plan->mirror), chunk) + 2;
 }
 
 static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
-    const uint32_t room = left_after(plan, plan->shared.ring);
+
     uint32_t *chunk = &plan->spec.tuning.chunk;
     while (!keeps_chunk && *chunk > SHORT_CHUNK && has_few_slots(plan))
         *chunk -= CHUNK_UNIT;
-    plan->slots = least(room / *chunk, MAX_SLOTS);
+    plan->slots = slots_left(plan);
     /* Gathering hands a tile's last chunk over once the next tile has filled it, so both must fit.
      */
     if (!plan->layout.blocks && plan->slots < 2 * least_slots(plan) - 2)
@@ -147,7 +151,16 @@ void ptxd_place_shared(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
     plan->has_relay = plan->layout.blocks && !plan->spec.has_rows;
     plan->copies_rows = !plan->layout.blocks && plan->spec.bulk_copies;
+    plan->spares_rooms = true;
     place_all_but_ring(plan, net);
+    const uint32_t slots = slots_left(plan);
+    plan->spares_rooms = false;
+    place_all_but_ring(plan, net);
+    if (slots_left(plan) <
+        least(slots, 3 * FEW_SLOTS / 2)) { /* a short ring has no slot to spare */
+        plan->spares_rooms = true;
+        place_all_but_ring(plan, net);
+    }
     if (has_few_slots(plan) || has_few_strips(plan)) {
         plan->has_relay = plan->copies_rows = false;
         place_all_but_ring(plan, net);
