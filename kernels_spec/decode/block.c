@@ -182,7 +182,7 @@ static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
         ptx_return(k);
     }
     e.launches = ptx_load(STATE(&e, PTX_U32, launches), 0);
-    ptxd_fetch_codebooks(&e, consumer_warps(&e) * WARP);
+    ptxd_fetch_codebooks(&e);
     ptxd_tabulate_rotations(&e);
     ptxd_sync_consumers(&e);
     if (end == plan->list.loop_end)

@@ -115,8 +115,8 @@ void ptxd_sync_consumers(const emitter *e);
 void ptxd_rejoin_lanes(const emitter *e);
 /* The end of a stage that has read sums: a barrier, unless the next sums go elsewhere. */
 void ptxd_release_sums(const emitter *e);
-/* For the consumers, or for all threads. A barrier must follow. */
-void ptxd_fetch_codebooks(const emitter *e, uint32_t threads);
+/* For the consumers. A barrier must follow. */
+void ptxd_fetch_codebooks(const emitter *e);
 ptx_val ptxd_clock(const emitter *e);
 /* With a NULL stage in hand, it stamps the block's start. */
 void ptxd_stamp(const emitter *e, unsigned which);
@@ -150,7 +150,7 @@ ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field);
 ptx_val ptxd_streamed_before(const emitter *e);
 /* Of the product in hand: those of each group but the last; 0 if it is split along K. */
 ptx_val ptxd_group_bytes(const emitter *e);
-/* Of the product in hand, which has experts. */
+/* Of the product in hand. One without experts counts as a single expert. */
 typedef struct expert_tape {
     ptx_val start;
     ptx_val round_bytes, in_ring; /* of one expert; the second in whole chunks */

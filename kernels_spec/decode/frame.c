@@ -47,10 +47,10 @@ void ptxd_release_sums(const emitter *e)
     (waits ? ptxd_sync_consumers : ptxd_rejoin_lanes)(e);
 }
 
-void ptxd_fetch_codebooks(const emitter *e, uint32_t threads)
+void ptxd_fetch_codebooks(const emitter *e)
 {
     ptxl_share_codebooks(&e->plan->codebooks, shared_at(e, PTX_U8, e->plan->shared.codebooks),
-                         e->thread, threads);
+                         e->thread, consumer_warps(e) * WARP);
 }
 
 ptx_val ptxd_clock(const emitter *e)

@@ -89,7 +89,6 @@ static bool has_few_strips(const decode_plan *plan)
 
 static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
-
     uint32_t *chunk = &plan->spec.tuning.chunk;
     while (!keeps_chunk && *chunk > SHORT_CHUNK && has_few_slots(plan))
         *chunk -= CHUNK_UNIT;

@@ -51,7 +51,6 @@ static void seal(const emitter *e, ptx_val slot)
 static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val slot, ptx_val policy)
 {
     ptx_fn *k = e->k;
-
     ptx_val offset = ptx_mul(slot, chunk_bytes(e));
     ptx_val to = ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring), offset);
     PTX_IF(k, ptx_lt(offset, e->plan->mirror)) {

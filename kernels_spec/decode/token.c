@@ -142,7 +142,7 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
     ptxd_stamp(&e, 0);
     ptxd_emit_bodies(&e, 0, 1, ptxd_emit_stage);
     ptxd_find_nearer(&e);
-    ptxd_fetch_codebooks(&e, consumer_warps(&e) * WARP);
+    ptxd_fetch_codebooks(&e);
     ptxd_tabulate_rotations(&e);
     ptxd_move_locals(&e, ARRIVING);
     ptx_guard(k, ptx_eq(e.thread, 0));

@@ -129,7 +129,7 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
     if (plan->trades_registers)
         PTX_INST(k, "setmaxnreg.inc.sync.aligned.u32", 152);
     ptxd_stamp(&e, 0);
-    ptxd_fetch_codebooks(&e, consumer_warps(&e) * WARP);
+    ptxd_fetch_codebooks(&e);
     PTX_IF(k, ptx_eq(e.warp, 0)) {
         ptxr_judge_rows(&e);
     }
