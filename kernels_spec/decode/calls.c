@@ -26,19 +26,10 @@ enum {
 
 enum { SEAT_BITS = 6, SEAT_FIELDS = 5, FORMAT_BITS = 8 };
 
-static const product_plan *product_in_hand(const emitter *e)
-{
-    return &e->plan->layout.products[e->stage->body];
-}
-
 static uint32_t formats_of(const decode_plan *plan, const product_plan *p, unsigned segment_index)
 {
-    const emitter e = {.plan = plan, .stage = p->stage};
-    uint32_t formats = 0;
-    for (size_t i = 0; ptxd_format_at(i); i++)
-        if (ptxd_is_ever_in(&e, matrix_of(p, segment_index), ptxd_format_at(i)))
-            formats |= 1U << i;
-    return formats;
+    return ptxd_formats_of(&(emitter){.plan = plan, .stage = p->stage},
+                           matrix_of(p, segment_index));
 }
 
 static uint32_t pairs_of(const decode_plan *plan, uint32_t body)
@@ -66,7 +57,7 @@ segment_calls ptxd_choose_calls(const decode_plan *plan)
             (!calls_short && p->strips < LONG_CALL * p->teams))
             continue;
         calls.is_caller[body] = true;
-        calls.mixes |= p->stage->experts.mixes;
+        calls.has_experts |= has_experts(p->stage);
         for (unsigned i = 0; i < p->segment_count; i++) {
             calls.formats |= formats_of(plan, p, i);
             calls.short_formats |= p->weights % KBLOCK_WEIGHTS ? formats_of(plan, p, i) : 0;
@@ -119,30 +110,26 @@ callee ptxd_begin_callee(ptx_module *m, const decode_plan *plan, const segment_c
     return c;
 }
 
-static void take_segment(const callee *c, ptx_val word, stretch_fn each, const void *user)
+typedef struct called_segment {
+    const callee *c;
+    ptx_val rows;
+    stretch_fn each;
+    const void *user;
+} called_segment;
+
+static void take_segment(const void *user, const weight_format *format)
 {
-    ptx_fn *k = c->e.k;
-    ptx_val rows = ptx_shr(word, FORMAT_BITS), id = ptx_and(word, (1 << FORMAT_BITS) - 1);
-    uint32_t formats = c->e.calls->formats;
-    unsigned open = 0;
-    for (size_t i = 0; formats; i++, formats >>= 1) {
-        if (!(formats & 1))
-            continue;
-        const stretch s =
-            ptxd_any_stretch(ptxd_format_at(i), rows, c->width,
-                             c->e.calls->short_formats >> i & 1 ? c->last_weights : NULL);
-        if (formats > 1)
-            ptx_if(k, ptx_eq(id, (uint32_t)s.format->id));
-        ptx_comment(k, "In %s.", s.format->name);
-        each(user, NONE, &s);
-        ptx_set(k, c->e.cursor, ptx_add(c->e.cursor, s.bytes));
-        if (formats > 1) {
-            ptx_else(k);
-            open++;
-        }
-    }
-    while (open--)
-        ptx_end(k);
+    const called_segment *own = user;
+    const callee *c = own->c;
+    size_t index = 0;
+    while (ptxd_format_at(index) != format)
+        index++;
+    const stretch s =
+        ptxd_any_stretch(format, own->rows, c->width,
+                         c->e.calls->short_formats >> index & 1 ? c->last_weights : NULL);
+    ptx_comment(c->e.k, "In %s.", format->name);
+    own->each(own->user, NONE, &s);
+    ptx_set(c->e.k, c->e.cursor, ptx_add(c->e.cursor, s.bytes));
 }
 
 /* The result is what the caller cannot work out. `landed` is whole chunks, which leaves its low bit
@@ -156,7 +143,9 @@ void ptxd_end_callee(const callee *c, stretch_fn each, const void *user)
         left[i] = ptx_var_from(k, c->segments[i]);
     PTX_LOOP(k) {
         ptx_nounroll(k);
-        take_segment(c, ptx_get(left[0]), each, user);
+        ptxd_switch_format(ptx_and(left[0], (1 << FORMAT_BITS) - 1), e->calls->formats,
+                           take_segment,
+                           &(called_segment){c, ptx_shr(left[0], FORMAT_BITS), each, user});
         for (unsigned i = 0; i < MOST_MATRICES; i++)
             ptx_set(k, left[i], i + 1 < MOST_MATRICES ? ptx_get(left[i + 1]) : ptx_u32(k, 0));
         ptx_break_if(k, ptx_eq(left[0], 0));
@@ -176,8 +165,8 @@ static void take_ring_state(const emitter *e, ptx_val state)
     ptx_set(e->k, e->patience, ptx_select(ptx_ne(ptx_and(landed, 1), 0), 0, ptx_get(e->patience)));
 }
 
-void ptxd_call_segments(const emitter *e, seat own, const ptx_val *formats, ptx_val group,
-                        ptx_val *arguments, unsigned count)
+void ptxd_call_segments(const emitter *e, seat own, const ptx_val *formats, ptx_val rows,
+                        ptx_val group, ptx_val *arguments, unsigned count)
 {
     const product_plan *p = product_in_hand(e);
     ptx_fn *k = e->k;
@@ -194,19 +183,19 @@ void ptxd_call_segments(const emitter *e, seat own, const ptx_val *formats, ptx_
     for (unsigned i = 1; i < SEAT_FIELDS; i++)
         arguments[SEAT] = ptx_mad(fields[i], 1U << i * SEAT_BITS, arguments[SEAT]);
     for (unsigned i = 0; i < MOST_MATRICES; i++)
-        arguments[SEGMENTS + i] = i < p->segment_count
-                                      ? ptx_or(formats[i], p->segments[i].rows << FORMAT_BITS)
-                                      : ptx_u32(k, 0);
+        arguments[SEGMENTS + i] = !formats[i]
+                                      ? ptx_u32(k, 0)
+                                      : ptx_mad(rows ? rows : ptx_u32(k, p->segments[i].rows),
+                                                1U << FORMAT_BITS, formats[i]);
     ptx_var state = ptx_var_new(k, PTX_U64);
     ptx_call_at(k, state, e->calls->function, arguments, count, PTX_HERE);
     take_ring_state(e, ptx_get(state));
-    ptxd_skip_segments(e, group);
 }
 
 void ptxd_skip_segments(const emitter *e, ptx_val group)
 {
     const uint32_t last = product_in_hand(e)->groups - 1;
-    ptx_val whole = ptxd_group_bytes(e),
-            rest = ptx_sub(ptxd_expert_tape(e).round_bytes, ptx_mul(whole, last));
+    ptx_val whole = PLACED_BY_LAYER(e, 0, group_bytes),
+            rest = ptx_sub(PLACED_BY_LAYER(e, 0, round_bytes), ptx_mul(whole, last));
     ptx_set(e->k, e->cursor, ptx_add(e->cursor, ptx_select(ptx_eq(group, last), rest, whole)));
 }

@@ -10,7 +10,7 @@ typedef struct segment_calls {
     bool is_caller[MOST_BODIES];
     uint32_t formats;       /* of the callers: a bit for each, as ptxd_format_at counts them */
     uint32_t short_formats; /* those of them that meet a short k-block */
-    bool mixes;             /* one of them mixes experts */
+    bool has_experts;       /* one of them */
     ptx_fn *function;
 } segment_calls;
 
@@ -31,9 +31,10 @@ typedef struct seat {
 
 enum { COMMON_ARGUMENTS = 8 + MOST_MATRICES };
 
-/* `arguments` has `count`, of which this fills in the common ones, which come first. */
-void ptxd_call_segments(const emitter *e, seat own, const ptx_val *formats, ptx_val group,
-                        ptx_val *arguments, unsigned count);
+/* `formats` are NULL after the last. `rows` are those of a run, or NULL for the product's segments.
+ * `arguments` has `count`, of which this fills in the common ones, which come first. */
+void ptxd_call_segments(const emitter *e, seat own, const ptx_val *formats, ptx_val rows,
+                        ptx_val group, ptx_val *arguments, unsigned count);
 /* Moves the cursor past a group. */
 void ptxd_skip_segments(const emitter *e, ptx_val group);
 

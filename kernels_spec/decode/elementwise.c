@@ -3,15 +3,24 @@
  * through L2. */
 #include "emitter.h"
 
-enum { MOST_TURNS = MOST_HELD / 8, MOST_SOURCES = MOST_INPUTS * MOST_SPLITS_OF_K };
+enum {
+    MOST_TURNS = MOST_HELD / 8,
+    MOST_POLLED = 11 /* k-blocks that a lane waits for at once, with 8 words of each */
+};
+
+/* An input, or one of its splits. */
+typedef struct source {
+    uint32_t input, split;
+    port from;
+    kblock_words words[MOST_TURNS];
+} source;
 
 typedef struct row_work {
     const emitter *e;
     const held_kblocks *held;
-    /* A source is an input, or one of its splits. */
-    uint32_t source_count, first_source[MOST_INPUTS];
-    port inputs[MOST_SOURCES];
-    kblock_words words[MOST_SOURCES][MOST_TURNS];
+    source sources[MOST_POLLED];
+    uint32_t count;
+    ptx_val inputs[MOST_INPUTS][MOST_HELD]; /* as far as their splits have been added up */
 } row_work;
 
 static void add_up(const void *user, unsigned norm, ptx_val *sum)
@@ -27,24 +36,22 @@ static void add_up(const void *user, unsigned norm, ptx_val *sum)
     *sum = fold(PTX_ADD, all, consumer_warps(e));
 }
 
-static void await_inputs(const row_work *w)
+static void await_sources(const row_work *w)
 {
     const emitter *e = w->e;
-    const uint32_t count = w->source_count * w->held->turns;
-    kblock_source from[MOST_SOURCES * MOST_TURNS];
+    const uint32_t turns = w->held->turns, count = w->count * turns;
+    kblock_source from[MOST_POLLED * MOST_TURNS];
     ptx_var tries;
     for (uint32_t i = 0; i < count; i++)
-        from[i] =
-            ptxd_source(e, &w->inputs[i / w->held->turns], w->held->kblock[i % w->held->turns]);
+        from[i] = ptxd_source(e, &w->sources[i / turns].from, w->held->kblock[i % turns]);
     ptxd_begin_wait(e, &tries);
     for (uint32_t i = 0; i < count; i++)
-        ptxd_poll(from[i], &w->words[i / w->held->turns][i % w->held->turns]);
+        ptxd_poll(from[i], &w->sources[i / turns].words[i % turns]);
     ptx_val stale = ptx_u32(e->k, 0);
     for (uint32_t i = 0; i < count; i++) {
-        const uint32_t source = i / w->held->turns, turn = i % w->held->turns;
-        ptx_val own =
-            ptxd_strip_tags(e, &w->inputs[source], w->held->kblock[turn], &w->words[source][turn]);
-        stale = ptx_or(stale, own);
+        const source *s = &w->sources[i / turns];
+        stale = ptx_or(
+            stale, ptxd_strip_tags(e, &s->from, w->held->kblock[i % turns], &s->words[i % turns]));
     }
     ptx_break_if(e->k, ptx_all(ptx_eq(stale, 0)));
     ptxd_end_wait(e, tries, GLOBAL_POLL);
@@ -72,20 +79,13 @@ static void load_constants(const row_work *w, held_terms *h)
 }
 
 /* A warp that repeats a k-block must not read what its owner may be writing in place. */
-static void load_input(const row_work *w, uint32_t input, uint32_t turn, ptx_val values[8])
+static void load_source(const row_work *w, const source *s, uint32_t turn, ptx_val values[8])
 {
     const emitter *e = w->e;
-    const port *p = &w->inputs[w->first_source[input]];
-    const kblock_words *words = &w->words[w->first_source[input]][turn];
+    const port *p = &s->from;
+    const kblock_words *words = &s->words[turn];
     if (p->tag) {
         ptxd_words_values(e, p, w->held->kblock[turn], words, values);
-        for (uint32_t split = 1; split < p->view->splits; split++) {
-            ptx_val more[8];
-            ptxd_words_values(e, p + split, w->held->kblock[turn],
-                              &w->words[w->first_source[input] + split][turn], more);
-            for (unsigned i = 0; i < 8; i++)
-                values[i] = ptx_add(values[i], more[i]);
-        }
         return;
     }
     for (unsigned half = 0; half < 2; half++) {
@@ -96,6 +96,34 @@ static void load_input(const row_work *w, uint32_t input, uint32_t turn, ptx_val
         for (unsigned i = 0; i < 4; i++)
             values[4 * half + i] = ptxd_value_of(p, ptx_elem(words->halves[half], i));
     }
+}
+
+static void take_sources(row_work *w)
+{
+    await_sources(w);
+    ptxd_stamp(w->e, 0);
+    for (const source *s = w->sources; s < w->sources + w->count; s++) {
+        for (size_t turn = 0; turn < w->held->turns; turn++) {
+            ptx_val values[8], *sums = &w->inputs[s->input][8 * turn];
+            load_source(w, s, (uint32_t)turn, values);
+            for (unsigned i = 0; i < 8; i++)
+                sums[i] = s->split ? ptx_add(sums[i], values[i]) : values[i];
+        }
+    }
+    w->count = 0;
+}
+
+static void add_source(row_work *w, uint32_t input, uint32_t split)
+{
+    const stage *s = w->e->stage;
+    emitter own = *w->e;
+    if (w->count == most(MOST_POLLED / w->held->turns, s->input_count))
+        take_sources(w);
+    own.rank = s->inputs[input].splits > 1 ? ptx_u32(own.k, split) : own.rank;
+    source *added = &w->sources[w->count++];
+    *added = (source){input, split, .from = ptxd_port(&own, &s->inputs[input])};
+    for (uint32_t turn = 0; turn < w->held->turns; turn++)
+        added->words[turn] = ptxd_new_words(w->e);
 }
 
 /* A warp takes the k-blocks `warp`, `warp + warps` and so on; past the end, the last one again. */
@@ -117,28 +145,19 @@ void ptxd_evaluate(const emitter *e, const held_kblocks *held, held_terms *h)
     const stage *s = e->stage;
     row_work w = {e, .held = held};
     *h = (held_terms){8 * held->turns, .add_up = add_up, .user = e};
-    for (uint32_t input = 0; input < s->input_count; w.source_count += s->inputs[input++].splits)
-        w.first_source[input] = w.source_count;
-    for (uint32_t turn = 0; turn < held->turns; turn++) {
-        for (unsigned i = 0; i < 8; i++)
-            h->is_inside[8 * turn + i] = ptx_and(
-                held->is_there[turn], ptxd_is_inside(e, s->width, held->kblock[turn], i / 4));
-        for (uint32_t source = 0; source < w.source_count; source++)
-            w.words[source][turn] = ptxd_new_words(e);
-    }
-    for (uint32_t input = 0; input < s->input_count; input++) {
-        for (uint32_t split = 0; split < s->inputs[input].splits; split++) {
-            emitter own = *e;
-            own.rank = s->inputs[input].splits > 1 ? ptx_u32(e->k, split) : e->rank;
-            w.inputs[w.first_source[input] + split] = ptxd_port(&own, &s->inputs[input]);
-        }
-    }
+    for (uint32_t i = 0; i < h->count; i++)
+        h->is_inside[i] =
+            i % 4 ? h->is_inside[i - 1]
+                  : ptx_and(held->is_there[i / 8],
+                            ptxd_is_inside(e, s->width, held->kblock[i / 8], i / 4 % 2));
     load_constants(&w, h);
-    await_inputs(&w);
-    ptxd_stamp(e, 0);
+    for (uint32_t input = 0; input < s->input_count; input++)
+        for (uint32_t split = 0; split < s->inputs[input].splits; split++)
+            add_source(&w, input, split);
+    take_sources(&w);
     for (uint32_t which = 0; which < s->term_count; which++)
-        for (uint32_t turn = 0; s->terms[which].kind == TERM_INPUT && turn < held->turns; turn++)
-            load_input(&w, s->terms[which].a, turn, &h->values[which][8 * turn]);
+        if (s->terms[which].kind == TERM_INPUT)
+            memcpy(h->values[which], w.inputs[s->terms[which].a], sizeof *w.inputs);
     ptxl_evaluate(s, h);
 }
 

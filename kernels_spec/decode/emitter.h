@@ -57,6 +57,11 @@ typedef struct emitter {
     ptx_var best;   /* the rank of the thread's best logit */
 } emitter;
 
+static inline const product_plan *product_in_hand(const emitter *e)
+{
+    return &e->plan->layout.products[e->stage->body];
+}
+
 static inline ptx_val shared_at(const emitter *e, ptx_type type, uint32_t offset)
 {
     return ptx_cast(type, ptx_offset_bytes(e->shared, offset));
@@ -95,7 +100,7 @@ static inline ptx_val relayed_input(const emitter *e)
 static inline ptx_val product_squares(const emitter *e)
 {
     return ptx_offset(ptx_cast(PTX_F32, relayed_input(e)),
-                      relay_floats(e->plan, &e->plan->layout.products[e->stage->body]));
+                      relay_floats(e->plan, product_in_hand(e)));
 }
 
 static inline ptx_val product_sums(const emitter *e)
@@ -141,22 +146,16 @@ ptx_val ptxd_by_layer(const emitter *e, const uint32_t *field);
 ptx_val ptxd_real_by_layer(const emitter *e, const uint32_t *field);
 /* A pointer to the vector that lies at `field`; NULL if that is NONE. */
 ptx_val ptxd_vector(const emitter *e, const uint32_t *field);
-/* Of the matrix that `field` numbers; and whether any layer has it in a format. */
+/* Of the matrix that `field` numbers. The second has a bit for its format in each layer, as
+ * ptxd_format_at counts them. */
 ptx_val ptxd_format_by_layer(const emitter *e, const uint32_t *field);
-bool ptxd_is_ever_in(const emitter *e, const uint32_t *field, const weight_format *format);
-/* Where the exponents of that matrix's rows start. */
-ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field);
+uint32_t ptxd_formats_of(const emitter *e, const uint32_t *field);
+/* A field of the placement of one of the stage's matrices. */
+ptx_val ptxd_placed_by_layer(const emitter *e, uint32_t matrix, size_t offset);
+#define PLACED_BY_LAYER(e, matrix, field)                                                          \
+    ptxd_placed_by_layer(e, matrix, offsetof(placement, field))
 /* The bytes of the tape that every token reads before this stage. */
 ptx_val ptxd_streamed_before(const emitter *e);
-/* Of the product in hand: those of each group but the last; 0 if it is split along K. */
-ptx_val ptxd_group_bytes(const emitter *e);
-/* Of the product in hand. One without experts counts as a single expert. */
-typedef struct expert_tape {
-    ptx_val start;
-    ptx_val round_bytes, in_ring; /* of one expert; the second in whole chunks */
-} expert_tape;
-
-expert_tape ptxd_expert_tape(const emitter *e);
 /* Of the home with the index `field` + `past`: where it lies, and the number of its write. */
 ptx_val ptxd_home_at(const emitter *e, const uint32_t *field, uint32_t past);
 ptx_val ptxd_home_tag(const emitter *e, const uint32_t *field, uint32_t past);
@@ -333,6 +332,9 @@ void ptxd_segment_formats(const emitter *e, const product_plan *p, ptx_val forma
 void ptxd_walk_segment(const emitter *e, const product_plan *p, const share *from,
                        unsigned segment_index, ptx_val format, ptx_val group, stretch_fn each,
                        const void *user);
+/* Opens a branch for each of `formats` (ptxd_formats_of), of which `id` picks one. */
+typedef void (*format_fn)(const void *user, const weight_format *format);
+void ptxd_switch_format(ptx_val id, uint32_t formats, format_fn each, const void *user);
 weight_tile ptxd_ring_tile(const emitter *e, const stretch *s, const tile_place *place);
 
 /* ---- Stages ---- */

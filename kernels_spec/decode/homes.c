@@ -63,14 +63,15 @@ static bool is_whole_result(const stage *writer, const view *in)
     return false;
 }
 
-/* With rows, it is a product that has read all of what its operand was made of. */
+/* With rows, it is a product that has read all of what its operand was made of. Whole experts are
+ * neither read nor written by all blocks. */
 static uint32_t settled_by(const decode_plan *plan, const stage *s)
 {
     uint32_t read_whole = s->kind == STAGE_PRODUCT       ? 1
                           : s->kind == STAGE_ELEMENTWISE ? s->input_count
                                                          : 0;
     if (plan->spec.has_rows) {
-        if (s->kind != STAGE_PRODUCT || plan->layout.products[s->body].splits > 1)
+        if (s->kind != STAGE_PRODUCT || has_experts(s) || plan->layout.products[s->body].splits > 1)
             return 0;
         s = writer_of(plan, s->inputs);
         read_whole = s->input_count;
@@ -78,7 +79,8 @@ static uint32_t settled_by(const decode_plan *plan, const stage *s)
     uint32_t settled = 0;
     for (const view *in = s->inputs; in < s->inputs + read_whole; in++) {
         const stage *writer = writer_of(plan, in);
-        if (writer->kind == STAGE_PRODUCT && plan->layout.blocks && is_whole_result(writer, in) &&
+        if (writer->kind == STAGE_PRODUCT && plan->layout.blocks &&
+            !has_whole_experts(&plan->layout, writer) && is_whole_result(writer, in) &&
             in->width >= plan->layout.products[writer->body].shares &&
             plan->layout.blocks % in->splits == 0)
             settled = most(settled, writer->index + 1);

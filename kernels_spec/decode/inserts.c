@@ -1,5 +1,6 @@
 /* What the producer puts in between the weights that every token reads: the block's split of a long
  * cache, a delta net's state, and the chosen experts. */
+#include "runs.h"
 #include "streamer.h"
 
 static void send_tape_until(const streamer *s, ptx_val end)
@@ -44,25 +45,50 @@ static void send_cache(const streamer *s)
     }
 }
 
-static void send_experts(const streamer *s)
+static void send_shares(const streamer *s)
 {
     const emitter *e = &s->e;
     ptx_fn *k = e->k;
-    const uint32_t rounds = e->plan->layout.products[e->stage->body].rounds;
-    const expert_tape t = ptxd_expert_tape(e);
-    send_tape_until(s, ptxd_streamed_before(e));
-    ptxd_await_choice(s);
-    ptx_val count = ptx_select(ptx_eq(e->patience, 0), 0, chosen_count(e)), round;
+    const uint32_t rounds = product_in_hand(e)->rounds;
+    ptx_val count = ptx_select(ptx_eq(e->patience, 0), 0, chosen_count(e)), round,
+            bytes = PLACED_BY_LAYER(e, 0, round_bytes), first = PLACED_BY_LAYER(e, 0, start);
     ptxd_repeat(k, rounds, ptx_u32(k, rounds), &round);
     PTX_FOR(k, index, 0, count, 1) {
         ptx_nounroll(k);
         ptx_val expert = ptx_min(chosen_expert(e, index), e->stage->experts.count - 1),
-                start = ptx_mad(ptx_mad(expert, rounds, round), t.round_bytes, t.start);
+                start = ptx_mad(ptx_mad(expert, rounds, round), bytes, first);
         if (!e->plan->spec.bulk_copies)
             ptx_sync_warp(k);
-        ptxd_send_weights(s, start, ptx_add(start, t.round_bytes));
+        ptxd_send_weights(s, start, ptx_add(start, bytes));
     }
     ptxd_end_repeat(k, rounds);
+}
+
+static void send_runs(const streamer *s)
+{
+    const emitter *e = &s->e;
+    ptx_fn *k = e->k;
+    const uint32_t groups = product_in_hand(e)->groups;
+    streamer own = *s;
+    ptx_val group;
+    PTX_IF(k, for_producer(e, ptx_ne(e->patience, 0))) {
+        const expert_run run = ptxd_begin_runs(e);
+        if (!e->plan->spec.bulk_copies)
+            ptx_sync_warp(k);
+        ptxd_repeat(k, groups, ptx_u32(k, groups), &group);
+        own.tape = ptxd_run_weights(e, &run, group);
+        ptxd_send_weights(&own, ptx_u32(k, 0), ptxd_run_bytes(e, &run, group));
+        ptxd_end_repeat(k, groups);
+        ptx_break_if(k, ptx_eq(e->patience, 0));
+        ptxd_end_runs(e, &run);
+    }
+}
+
+static void send_experts(const streamer *s)
+{
+    send_tape_until(s, ptxd_streamed_before(&s->e));
+    ptxd_await_choice(s);
+    (s->e.plan->spec.has_rows ? send_runs : send_shares)(s);
 }
 
 static bool breaks_tape(const emitter *e)

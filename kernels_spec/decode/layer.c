@@ -9,41 +9,30 @@ static uint32_t same_field(const emitter *e, const uint32_t *field, const stage 
     return value;
 }
 
-typedef uint32_t (*meaning)(const decode_plan *plan, uint32_t field);
+/* Of a field's value. `which` is the meaning's own. */
+typedef uint32_t (*meaning)(const decode_plan *plan, uint32_t field, size_t which);
 
-static uint32_t itself(const decode_plan *plan, uint32_t field)
+static uint32_t itself(const decode_plan *plan, uint32_t field, size_t which)
 {
-    return (void)plan, field;
+    return (void)plan, (void)which, field;
 }
 
-static uint32_t format_id(const decode_plan *plan, uint32_t matrix)
+static uint32_t format_id(const decode_plan *plan, uint32_t matrix, size_t which)
 {
-    return format_of(&plan->net->matrices[matrix])->id;
+    return (void)which, format_of(&plan->net->matrices[matrix])->id;
 }
 
-static uint32_t group_bytes(const decode_plan *plan, uint32_t matrix)
+static uint32_t in_placement(const decode_plan *plan, uint32_t matrix, size_t offset)
 {
-    return plan->layout.placements[matrix].group_bytes;
+    uint32_t value;
+    memcpy(&value, (const char *)&plan->layout.placements[matrix] + offset, sizeof value);
+    return value;
 }
 
-static uint32_t first_exponent(const decode_plan *plan, uint32_t matrix)
-{
-    return plan->layout.placements[matrix].first_exponent;
-}
-
-static uint32_t tape_start(const decode_plan *plan, uint32_t matrix)
-{
-    return plan->layout.placements[matrix].start;
-}
-
-static uint32_t round_bytes(const decode_plan *plan, uint32_t matrix)
-{
-    return plan->layout.placements[matrix].round_bytes;
-}
-
-static uint32_t streamed_before(const decode_plan *plan, uint32_t stage_index)
+static uint32_t streamed_before(const decode_plan *plan, uint32_t stage_index, size_t which)
 {
     const stage_list *list = &plan->list;
+    (void)which;
     while (stage_index-- > list->first) {
         const stage *s = &list->stages[stage_index];
         const placement *first = &plan->layout.placements[s->matrices[0].index];
@@ -53,32 +42,32 @@ static uint32_t streamed_before(const decode_plan *plan, uint32_t stage_index)
     return 0;
 }
 
-static uint32_t place_of(const decode_plan *plan, uint32_t home)
+static uint32_t place_of(const decode_plan *plan, uint32_t home, size_t past)
 {
-    return plan->homes[home].at;
+    return plan->homes[home + past].at;
 }
 
-static uint32_t write_of(const decode_plan *plan, uint32_t home)
+static uint32_t write_of(const decode_plan *plan, uint32_t home, size_t past)
 {
-    return plan->homes[home].write;
+    return plan->homes[home + past].write;
 }
 
-static uint32_t writes_of(const decode_plan *plan, uint32_t home)
+static uint32_t writes_of(const decode_plan *plan, uint32_t home, size_t past)
 {
-    return plan->homes[home].writes;
+    return plan->homes[home + past].writes;
 }
 
-static ptx_val look_up(const emitter *e, const uint32_t *field, uint32_t past, meaning of)
+static ptx_val look_up(const emitter *e, const uint32_t *field, size_t which, meaning of)
 {
     const stage_list *list = &e->plan->list;
     if (e->stage->body < list->loop_first || e->stage->body >= list->loop_end)
-        return ptx_u32(e->k, of(e->plan, *field + past));
+        return ptx_u32(e->k, of(e->plan, *field, which));
     int64_t values[MOST_LAYERS];
     for (uint32_t layer = 0; layer < e->plan->net->layers; layer++)
         values[layer] = ANY_VALUE;
     for (const stage *s = e->stage; s < list->stages + list->count; s++)
         if (s->body == e->stage->body && runs_here(list, s))
-            values[s->layer - 1] = of(e->plan, same_field(e, field, s) + past);
+            values[s->layer - 1] = of(e->plan, same_field(e, field, s), which);
     return ptxl_lookup(e->layer, values, e->plan->net->layers);
 }
 
@@ -108,14 +97,9 @@ ptx_val ptxd_format_by_layer(const emitter *e, const uint32_t *field)
     return look_up(e, field, 0, format_id);
 }
 
-ptx_val ptxd_group_bytes(const emitter *e)
+ptx_val ptxd_placed_by_layer(const emitter *e, uint32_t matrix, size_t offset)
 {
-    return look_up(e, &e->stage->matrices[0].index, 0, group_bytes);
-}
-
-ptx_val ptxd_exponents_by_layer(const emitter *e, const uint32_t *field)
-{
-    return look_up(e, field, 0, first_exponent);
+    return look_up(e, &e->stage->matrices[matrix].index, offset, in_placement);
 }
 
 ptx_val ptxd_streamed_before(const emitter *e)
@@ -123,21 +107,15 @@ ptx_val ptxd_streamed_before(const emitter *e)
     return look_up(e, &e->stage->index, 0, streamed_before);
 }
 
-expert_tape ptxd_expert_tape(const emitter *e)
-{
-    const uint32_t *matrix = &e->stage->matrices[0].index, chunk = e->plan->spec.tuning.chunk;
-    ptx_val bytes = look_up(e, matrix, 0, round_bytes);
-    return (expert_tape){look_up(e, matrix, 0, tape_start), bytes,
-                         ptx_mul(ceil_div_val(bytes, ptx_u32(e->k, chunk)), chunk)};
-}
-
-bool ptxd_is_ever_in(const emitter *e, const uint32_t *field, const weight_format *format)
+uint32_t ptxd_formats_of(const emitter *e, const uint32_t *field)
 {
     const stage_list *list = &e->plan->list;
+    uint32_t formats = 0;
     for (const stage *s = e->stage; s < list->stages + list->count; s++)
-        if (s->body == e->stage->body && format_id(e->plan, same_field(e, field, s)) == format->id)
-            return true;
-    return false;
+        for (size_t i = 0; s->body == e->stage->body && ptxd_format_at(i); i++)
+            if (ptxd_format_at(i)->id == format_id(e->plan, same_field(e, field, s), 0))
+                formats |= 1U << i;
+    return formats;
 }
 
 ptx_val ptxd_home_at(const emitter *e, const uint32_t *field, uint32_t past)

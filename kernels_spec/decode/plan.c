@@ -130,7 +130,9 @@ static bool has_long_chunks(const decode_spec *spec, const ptx_net *net)
 /* Producers that gather have two batches of so many chunks in flight. */
 static uint32_t best_depth(const decode_spec *spec, const ptx_net *net)
 {
-    return !spec->sm_count ? 2 : net->experts && spec->tuning.chunk < 13824 ? 6 : 4;
+    return !spec->sm_count                                                 ? 2
+           : net->experts && !spec->has_rows && spec->tuning.chunk < 13824 ? 6
+                                                                           : 4;
 }
 
 static void complete_tuning(decode_spec *spec, const ptx_net *net)
@@ -204,21 +206,10 @@ attention_plan ptxd_plan_attention(const decode_plan *plan, const stage_attentio
                             2 * least(most(pairs, 1), ceil_div(set_heads, 2))};
 }
 
-/* With rows the teams keep step with each other, so the ring must hold all their experts at once.
- */
 uint32_t ptxd_expert_teams(const decode_plan *plan, const stage *s)
 {
-    const tape_layout *layout = &plan->layout;
-    uint32_t teams = plan->spec.tuning.warps / layout->products[s->body].width;
-    if (!plan->spec.has_rows)
-        return ceil_div(s->experts.choices, ceil_div(s->experts.choices, teams));
-    for (const stage *like = s; like < plan->list.stages + plan->list.count; like++)
-        if (like->body == s->body)
-            teams =
-                least(teams, plan->slots /
-                                 ceil_div(layout->placements[like->matrices[0].index].round_bytes,
-                                          plan->spec.tuning.chunk));
-    return most(teams, 1);
+    const uint32_t teams = plan->spec.tuning.warps / plan->layout.products[s->body].width;
+    return ceil_div(s->experts.choices, ceil_div(s->experts.choices, teams));
 }
 
 uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p)
@@ -233,6 +224,25 @@ uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p)
 
 /* ---- The plan ---- */
 
+/* At most, in a block's ring. Each run starts a chunk in each group. */
+static uint64_t bytes_of_experts(const decode_plan *plan, const stage *s)
+{
+    const product_plan *p = &plan->layout.products[s->body];
+    const placement *place = &plan->layout.placements[s->matrices[0].index];
+    const uint64_t chunk = plan->spec.tuning.chunk;
+    if (!plan->spec.has_rows)
+        return chunk + (uint64_t)s->experts.choices * place->rounds *
+                           round_up(place->round_bytes, (uint32_t)chunk);
+    const uint32_t read = least(s->experts.choices * MOST_ROWS, s->experts.count),
+                   strips =
+                       ceil_div(read * strips_before(p, p->segment_count), plan->layout.blocks),
+                   runs = least(strips, strips / p->strips + read * s->matrix_count);
+    uint32_t strip_bytes = 0;
+    for (uint32_t i = 0; i < s->matrix_count; i++)
+        strip_bytes = most(strip_bytes, plan->layout.placements[s->matrices[i].index].strip_bytes);
+    return chunk + p->groups * ((uint64_t)strips * strip_bytes + runs * chunk);
+}
+
 /* The ring counts a block's weights in 32 bits, with each expert's in whole chunks, and its states
  * and cached rows too. */
 static void count_chunks(decode_plan *plan, ptx_net *net)
@@ -240,12 +250,7 @@ static void count_chunks(decode_plan *plan, ptx_net *net)
     const uint32_t chunk = plan->spec.tuning.chunk;
     uint64_t bytes = plan->layout.streamed_bytes;
     for (const stage *s = plan->list.stages; s < plan->list.stages + plan->list.count; s++) {
-        const placement *place = &plan->layout.placements[s->matrices[0].index];
-        const uint32_t read =
-            least(s->experts.choices * (plan->spec.has_rows ? MOST_ROWS : 1), s->experts.count);
-        bytes += has_experts(s)
-                     ? chunk + (uint64_t)read * place->rounds * round_up(place->round_bytes, chunk)
-                     : 0;
+        bytes += has_experts(s) ? bytes_of_experts(plan, s) : 0;
         bytes += s->kind == STAGE_DELTA ? 2 * chunk + state_bytes(plan) : 0;
     }
     if (bytes > UINT32_MAX - (1U << 20))

@@ -17,7 +17,7 @@ enum {
     STAMPS = 3         /* of a stage in a trace: its input is there, its sums are done, it ends */
 };
 
-enum { MOST_SPLITS_OF_K = 6 }; /* a thread of the stage after holds 8 words of each */
+enum { MOST_SPLITS_OF_K = 6 };
 
 /* 0 leaves a choice to the plan. */
 typedef struct decode_tuning {
@@ -55,7 +55,7 @@ typedef struct shared_layout {
     uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
         sums, codebooks, ring;
     uint32_t nearer;                                              /* for one token */
-    uint32_t routed, chosen, shares, ranks, picks;                /* with experts */
+    uint32_t routed, chosen, shares, ranks;                       /* with experts */
     uint32_t turns, verdicts, row_squares, table, totals_of_rows; /* with rows */
     sums_room rooms[MOST_BODIES]; /* within `sums`; only products for one token start elsewhere */
     uint32_t bytes;
@@ -249,7 +249,7 @@ attention_plan ptxd_plan_attention(const decode_plan *plan, const stage_attentio
 
 /* Of a round of a product, or of one expert, in any layer. */
 uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p);
-/* The teams of a product with experts, each of which takes one expert at a time. */
+/* For one token, the teams of a product with experts, each of which takes one expert at a time. */
 uint32_t ptxd_expert_teams(const decode_plan *plan, const stage *s);
 
 #endif

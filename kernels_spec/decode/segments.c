@@ -65,5 +65,6 @@ void ptxd_multiply_by_call(const emitter *e, seat own, const ptx_val *formats, p
     arguments[SUMS] = ptx_or(ptx_to_int(sums), ptx_min(group, 1));
     for (unsigned i = 0; i < 8; i++)
         arguments[VALUES + i] = x[i];
-    ptxd_call_segments(e, own, formats, group, arguments, ARGUMENTS);
+    ptxd_call_segments(e, own, formats, NULL, group, arguments, ARGUMENTS);
+    ptxd_skip_segments(e, group);
 }

@@ -7,7 +7,7 @@ enum { FEW_SLOTS = 6, SHORT_CHUNK = 2048 };
 typedef struct needs {
     uint32_t squares, row_squares;  /* floats */
     uint32_t queries, tile, strip;  /* bytes */
-    uint32_t strips, summed_strips; /* of a share; and those kept between groups and experts */
+    uint32_t strips, summed_strips; /* in the table; and those kept between groups */
 } needs;
 
 static needs needs_of(const decode_plan *plan)
@@ -26,10 +26,10 @@ static needs needs_of(const decode_plan *plan)
             n.squares = most(n.squares, (s->term_count + 1) * WARP);
         if (s->kind != STAGE_PRODUCT || (gives_logits(s) && !plan->layout.blocks))
             continue;
-        n.strips = most(n.strips, p->strips);
+        n.strips = most(n.strips, has_experts(s) ? 0 : p->strips);
         if (s->inputs[0].has_squares)
             n.row_squares = most(n.row_squares, p->kblocks * MOST_ROWS);
-        n.summed_strips = most(n.summed_strips, kept_sets(p) * p->strips);
+        n.summed_strips = most(n.summed_strips, groups_in_block(p) > 1 ? p->strips : 0);
         for (const segment *g = p->segments; g < p->segments + p->segment_count; g++) {
             const weight_format *format = format_in(list, s, g->first);
             const uint32_t pitch = strip_pitch(plan, p, format),
@@ -53,7 +53,6 @@ static void plan_choice(decode_plan *plan, uint32_t *end)
     s->chosen = take_bytes(end, (1 + least(choices, experts)) * sizeof(uint32_t));
     s->shares = take_bytes(end, choices * sizeof(float));
     s->ranks = take_bytes(end, plan->spec.has_rows ? experts * MOST_ROWS : 0);
-    s->picks = take_bytes(end, plan->spec.has_rows ? choices * sizeof(uint32_t) : 0);
 }
 
 /* For the ring's slots. */

@@ -115,9 +115,9 @@ stretch ptxd_stretch(const emitter *e, const product_plan *p, const share *from,
 
 tile_place ptxd_tile_place(const emitter *e, const stretch *s, ptx_val strip, ptx_val kblock)
 {
-    tile_place u = {
-        .rows = ptx_min(s->is_one_size ? s->rows : ptx_sub(s->rows, ptx_mul(strip, TILE_ROWS)),
-                        TILE_ROWS)};
+    tile_place u = {.rows = s->is_one_size
+                                ? ptx_u32(e->k, least(s->most_rows, TILE_ROWS))
+                                : ptx_min(ptx_sub(s->rows, ptx_mul(strip, TILE_ROWS)), TILE_ROWS)};
     if (s->row_pitch) {
         u.start = ptx_mad(strip, s->strip_bytes, e->cursor);
         u.end = ptx_mad(u.rows, s->row_pitch, u.start);
@@ -164,28 +164,47 @@ void ptxd_segment_formats(const emitter *e, const product_plan *p, ptx_val forma
         formats[i] = ptxd_format_by_layer(e, matrix_of(p, i));
 }
 
-/* The first layer's format comes last, and needs no test. */
+void ptxd_switch_format(ptx_val id, uint32_t formats, format_fn each, const void *user)
+{
+    ptx_fn *k = ptx_fn_of(id);
+    unsigned open = 0;
+    for (size_t i = 0; formats; i++, formats >>= 1) {
+        if (!(formats & 1))
+            continue;
+        if (formats > 1)
+            ptx_if(k, ptx_eq(id, (uint32_t)ptxd_format_at(i)->id));
+        each(user, ptxd_format_at(i));
+        if (formats > 1) {
+            ptx_else(k);
+            open++;
+        }
+    }
+    while (open--)
+        ptx_end(k);
+}
+
+typedef struct segment_walk {
+    const emitter *e;
+    const product_plan *p;
+    const share *from;
+    unsigned index;
+    ptx_val group;
+    stretch_fn each;
+    const void *user;
+} segment_walk;
+
+static void walk_stretch(const void *user, const weight_format *format)
+{
+    const segment_walk *w = user;
+    const stretch s = ptxd_stretch(w->e, w->p, w->from, w->index, format, w->group);
+    w->each(w->user, w->index, &s);
+    ptx_set(w->e->k, w->e->cursor, ptx_add(w->e->cursor, s.bytes));
+}
+
 void ptxd_walk_segment(const emitter *e, const product_plan *p, const share *from,
                        unsigned segment_index, ptx_val format, ptx_val group, stretch_fn each,
                        const void *user)
 {
-    const uint32_t *matrix = matrix_of(p, segment_index);
-    const weight_format *first = format_of(&e->plan->net->matrices[*matrix]);
-    unsigned open = 0;
-    for (unsigned i = 0;; i++) {
-        const weight_format *other = ptxd_format_at(i);
-        if (other && (other == first || !ptxd_is_ever_in(e, matrix, other)))
-            continue;
-        if (other)
-            ptx_if(e->k, ptx_eq(format, (uint32_t)other->id));
-        const stretch s = ptxd_stretch(e, p, from, segment_index, other ? other : first, group);
-        each(user, segment_index, &s);
-        ptx_set(e->k, e->cursor, ptx_add(e->cursor, s.bytes));
-        if (!other)
-            break;
-        ptx_else(e->k);
-        open++;
-    }
-    while (open--)
-        ptx_end(e->k);
+    ptxd_switch_format(format, ptxd_formats_of(e, matrix_of(p, segment_index)), walk_stretch,
+                       &(segment_walk){e, p, from, segment_index, group, each, user});
 }

@@ -26,7 +26,9 @@ row_place ptxl_find_row(const placed *p, ptx_val row)
     ptx_val tape = ptx_offset(
         p->tapes, ptx_mul_wide(ptx_div(share, PLACED(p, rounds)), PLACED(p, tape_bytes)));
     if (p->expert)
-        tape = ptx_offset(tape, ptx_mul(p->expert, PLACED(p, expert_bytes)));
+        tape = ptx_offset(tape,
+                          ptx_mad_wide(p->expert, PLACED(p, expert_bytes),
+                                       ptx_pack(PTX_U64, ptx_u32(p->k, 0), PLACED(p, start_high))));
     return (row_place){
         ptx_offset(tape, ptx_mad(ptx_rem(share, PLACED(p, rounds)), PLACED(p, round_bytes),
                                  PLACED(p, start))),

@@ -29,11 +29,12 @@ static ptx_val thread_in_grid(ptx_fn *k)
 
 ptx_fn *ptxl_repack_kernel(ptx_module *m, const weight_format *format)
 {
-    ptx_fn *k =
-        begin(m, "repack", format, "u8 *tapes, u8 *from, u32 first, u32 count, u32 row_bytes");
+    ptx_fn *k = begin(m, "repack", format,
+                      "u8 *tapes, u8 *from, u32 expert, u32 first, u32 count, u32 row_bytes");
     ptx_describe(k, "Moves rows of %s from GGUF's layout to the tapes. A block's y is its k-block.",
                  format->name);
-    const placed p = ptxl_placed_parameter(k, "matrix", format);
+    placed p = ptxl_placed_parameter(k, "matrix", format);
+    p.expert = ptx_arg(k, "expert");
     ptx_val row = thread_in_grid(k), kblock = ptx_sreg(k, PTX_CTAID_Y);
     ptx_return_if(k, ptx_ge(row, ptx_arg(k, "count")));
 

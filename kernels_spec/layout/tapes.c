@@ -16,15 +16,17 @@ static bool is_stored_alike(const stage_list *list, uint32_t body, unsigned a, u
 }
 
 /* What does not depend on the grid. */
-static product_plan outline(const stage_list *list, uint32_t body, uint32_t warps, bool has_tapes)
+static product_plan outline(const tape_layout *layout, uint32_t body, bool has_tapes)
 {
+    const stage_list *list = layout->list;
     const stage *s = body_of(list, body);
     product_plan p = {s, s->width, .kblocks = ceil_div(s->width, KBLOCK_WEIGHTS)};
-    p.groups = ceil_div(p.kblocks, warps);
+    p.groups = ceil_div(p.kblocks, layout->room.warps);
     p.width = ceil_div(p.kblocks, p.groups);
-    p.splits = s->output_count ? s->outputs[0].splits : 1;
+    p.splits = s->output_count && !has_experts(s) ? s->outputs[0].splits : 1;
     for (unsigned i = 0; i < s->matrix_count; i++) {
-        if (!i || !has_tapes || !is_stored_alike(list, body, i - 1, i))
+        if (!i || !has_tapes || has_whole_experts(layout, s) ||
+            !is_stored_alike(list, body, i - 1, i))
             p.segments[p.segment_count++].first = i;
         p.segments[p.segment_count - 1].count++;
     }
@@ -39,13 +41,24 @@ static bool deal_rows(product_plan *p, block_room room)
         p->rows[i] = ceil_div(p->stage->matrices[i].rows, p->shares);
         p->share_rows += p->rows[i];
     }
-    const uint32_t kept = kept_sets(p);
-    if (room.adds_up)
-        return p->share_rows <= most(room.row_sums, TILE_ROWS) * 2 / (kept ? 2 * kept : 1);
+    if (room.has_rows)
+        return p->share_rows <= most(room.row_sums, TILE_ROWS) * (groups_in_block(p) > 1 ? 1 : 2);
     if (p->share_rows == p->stage->matrix_count)
         return true;
     return p->share_rows <= room.row_sums && outputs_of(p) <= room.warps * WARP &&
            sums_of(p) <= room.row_sums;
+}
+
+/* A whole expert is one share, and each of its matrices a segment. */
+static void keep_whole(product_plan *p, block_room room)
+{
+    enum { LONGEST_RUN = 2 * WARP }; /* a warp fetches its exponents with one load */
+    p->shares = p->rounds = 1;
+    for (unsigned i = 0; i < p->stage->matrix_count; i++)
+        p->segments[i].rows = p->rows[i] = p->stage->matrices[i].rows;
+    p->teams = room.warps / p->width;
+    p->strips = p->groups > 1 ? least(most(room.row_sums / TILE_ROWS, 1), LONGEST_RUN)
+                              : LONGEST_RUN / p->teams * p->teams;
 }
 
 static void deal(product_plan *p, block_room room, uint32_t all_blocks)
@@ -114,6 +127,38 @@ static uint64_t place_stage(tape_layout *layout, const stage *s, uint64_t start)
     return start + p->rounds * round * most(s->experts.count, 1);
 }
 
+/* Likewise for a stage of whole experts, each of which starts a line of memory. */
+static uint64_t place_whole(ptx_net *net, tape_layout *layout, const stage *s, uint64_t start)
+{
+    const product_plan *p = &layout->products[s->body];
+    for (unsigned i = 0; i < s->matrix_count; i++) {
+        const weight_format *format = format_in(layout->list, s, i);
+        const uint32_t rows = p->rows[i], group = stretch_bytes(p, format, rows, false),
+                       bytes = (p->groups - 1) * group + stretch_bytes(p, format, rows, true);
+        if ((uint64_t)ceil_div(rows, TILE_ROWS) * p->kblocks *
+                tile_bytes(TILE_ROWS, ptxd_pitch(format, KBLOCK_WEIGHTS)) >
+            INT32_MAX)
+            ptx_net_refuse(net, "with rows, an expert's matrix has up to 2 GiB");
+        layout->placements[s->matrices[i].index] =
+            (placement){.rows = rows,
+                        .weights = p->weights,
+                        .start = (uint32_t)start,
+                        .start_high = (uint32_t)(start >> 32),
+                        .shares = 1,
+                        .rounds = 1,
+                        .round_bytes = bytes,
+                        .width = p->width,
+                        .group_bytes = group,
+                        .segment_rows = rows,
+                        .experts = s->experts.count,
+                        .expert_bytes = round_up(bytes, 128),
+                        .strip_bytes = stretch_bytes(p, format, TILE_ROWS, false),
+                        .strip_in_last = stretch_bytes(p, format, TILE_ROWS, true)};
+        start += (uint64_t)round_up(bytes, 128) * s->experts.count;
+    }
+    return start;
+}
+
 /* All but the experts. Returns the bytes that a block streams of them. */
 static uint64_t place_products(tape_layout *layout, block_room room, uint32_t blocks)
 {
@@ -121,7 +166,9 @@ static uint64_t place_products(tape_layout *layout, block_room room, uint32_t bl
     uint64_t end = 0;
     layout->blocks = blocks;
     for (uint32_t body = 0; body < list->body_count; body++)
-        if (layout->products[body].stage)
+        if (has_whole_experts(layout, body_of(list, body)))
+            keep_whole(&layout->products[body], room);
+        else if (layout->products[body].stage)
             deal(&layout->products[body], room, blocks);
     for (const stage *s = list->stages; blocks && s < list->stages + list->count; s++) {
         layout->layers_bytes = (uint32_t)end;
@@ -132,26 +179,27 @@ static uint64_t place_products(tape_layout *layout, block_room room, uint32_t bl
     return end;
 }
 
-static uint64_t place_experts(tape_layout *layout, uint64_t end)
+static uint64_t place_experts(ptx_net *net, tape_layout *layout, uint64_t end)
 {
     const stage_list *list = layout->list;
     for (const stage *s = list->stages + list->first; s < list->stages + list->end; s++)
         if (has_experts(s))
-            end = place_stage(layout, s, end);
+            end = layout->room.has_rows ? place_whole(net, layout, s, end)
+                                        : place_stage(layout, s, end);
     return end;
 }
 
 /* Every share is padded to the largest, so a grid that divides the rows evenly reads less. An idle
  * SM costs little, since memory is the limit. Experts count for more than a token reads of them,
  * since their padding takes room. */
-static uint32_t best_grid(tape_layout *layout, block_room room, uint32_t most_blocks)
+static uint32_t best_grid(ptx_net *net, tape_layout *layout, block_room room, uint32_t most_blocks)
 {
     uint32_t best = 1;
     double least_cost = DBL_MAX;
     for (uint32_t blocks = most_blocks; blocks > most_blocks / 2; blocks--) {
         const double idle = (double)(most_blocks - blocks) / most_blocks;
         const uint64_t streamed = place_products(layout, room, blocks),
-                       experts = place_experts(layout, 0);
+                       experts = place_experts(net, layout, 0) / (room.has_rows ? blocks : 1);
         const double cost = ((double)streamed + (double)experts / 4) * blocks * (1 + 0.15 * idle);
         if (cost < least_cost) {
             least_cost = cost;
@@ -183,8 +231,10 @@ static uint64_t place_tables(ptx_net *net, tape_layout *layout, uint64_t end)
 static void place_all(ptx_net *net, tape_layout *layout, block_room room, uint32_t blocks)
 {
     uint64_t end = place_tables(net, layout, place_products(layout, room, blocks)), rows = 0;
-    end = place_experts(layout, end);
+    end = room.has_rows ? end : place_experts(net, layout, end);
     layout->tape_bytes = round_up((uint32_t)end, 256);
+    layout->bytes = (uint64_t)blocks * layout->tape_bytes;
+    layout->bytes = room.has_rows ? place_experts(net, layout, layout->bytes) : layout->bytes;
     for (uint32_t i = 0; i < net->matrix_count; rows += net->matrices[i++].rows) {
         layout->placements[i].tape_bytes = layout->tape_bytes;
         layout->placements[i].first_exponent = (uint32_t)rows;
@@ -209,9 +259,9 @@ bool ptxl_lay_out(ptx_net *net, const stage_list *list, block_room room, uint32_
     }
     for (uint32_t body = 0; body < list->body_count; body++)
         if (body_of(list, body)->matrix_count)
-            layout->products[body] = outline(list, body, room.warps, most_blocks);
+            layout->products[body] = outline(layout, body, most_blocks);
     if (most_blocks)
-        place_all(net, layout, room, blocks ? blocks : best_grid(layout, room, most_blocks));
+        place_all(net, layout, room, blocks ? blocks : best_grid(net, layout, room, most_blocks));
     else
         place_products(layout, room, 0);
     return !has_failed(net);

@@ -8,8 +8,10 @@
  * A product that is split along K deals its rows out once for each group, to blocks that have that
  * group alone.
  *
- * Each expert is dealt out to all blocks likewise, so any choice gives them equal work. Experts lie
- * at the tape's end, as [stage][expert][round] and so on. */
+ * For one token, each expert is dealt out to all blocks likewise, so any choice gives them equal
+ * work. Experts then lie at the tape's end, as [stage][expert][round] and so on. A pass has so many
+ * that such shares would be tiny. Its experts stay whole, and lie after all tapes, as
+ * [matrix][expert][group][strip][k-block]. */
 #ifndef PTXGEN_KERNELS_SPEC_LAYOUT_TAPES_H
 #define PTXGEN_KERNELS_SPEC_LAYOUT_TAPES_H
 
@@ -32,7 +34,7 @@ typedef struct product_plan {
     uint32_t shares, rounds;      /* if the launch chooses the grid: at least so many, and 0 */
     uint32_t rows[MOST_MATRICES]; /* the most that a share has */
     uint32_t share_rows;          /* their sum */
-    uint32_t strips;
+    uint32_t strips;              /* with whole experts, the most that a run has */
     unsigned segment_count;
     segment segments[MOST_MATRICES];
 } product_plan;
@@ -42,11 +44,12 @@ static inline uint32_t groups_in_block(const product_plan *p)
     return p->groups / p->splits;
 }
 
-/* Of the sums that a pass keeps for each strip: between groups or experts, and of mixed biases. */
-static inline uint32_t kept_sets(const product_plan *p)
+static inline bool has_whole_strips(const stage *s)
 {
-    return p->stage->experts.mixes ? 1 + (p->stage->matrices[0].bias != NONE)
-                                   : groups_in_block(p) > 1;
+    for (uint32_t i = 0; i < s->matrix_count; i++)
+        if (s->matrices[i].rows % TILE_ROWS)
+            return false;
+    return true;
 }
 
 /* Of a share, for one token. */
@@ -73,7 +76,7 @@ static inline uint32_t strips_before(const product_plan *p, unsigned segment_ind
 /* Where one matrix lies. A kernel takes it by value, or has it as constants. */
 typedef struct placement {
     uint32_t rows, weights;
-    uint32_t tape_bytes, start;
+    uint32_t tape_bytes, start, start_high;
     uint32_t shares, rounds, round_bytes;
     uint32_t width, group_bytes;
     uint32_t group_tapes;             /* from one group to the next, if it is split; else 0 */
@@ -81,13 +84,14 @@ typedef struct placement {
     uint32_t first_row, segment_rows; /* row r of a share is first_row + r of its segment */
     uint32_t first_exponent;          /* the rows of all earlier matrices; experts share theirs */
     uint32_t experts, expert_bytes;
+    uint32_t strip_bytes, strip_in_last; /* of a whole expert's 16 rows in a group */
 } placement;
 
 /* What a block has to work with. */
 typedef struct block_room {
     uint32_t warps;
-    uint32_t row_sums; /* a round's rows, times a group's width unless `adds_up` */
-    bool adds_up;      /* the warps' sums are added as they come, and only kept between groups */
+    uint32_t row_sums; /* a round's rows; for one token, times a group's width */
+    bool has_rows;     /* the warps' sums are added as they come, and only kept between groups */
 } block_room;
 
 typedef struct tape_layout {
@@ -100,7 +104,8 @@ typedef struct tape_layout {
      * and of the experts.
      */
     uint32_t layers_bytes, streamed_bytes, tape_bytes;
-    uint32_t rows; /* of all matrices */
+    uint64_t bytes; /* of all tapes, and of the whole experts after them */
+    uint32_t rows;  /* of all matrices */
 } tape_layout;
 
 /* With `blocks` at 0, it takes the best grid of up to `most_blocks`; with both at 0 there are no
@@ -110,6 +115,11 @@ bool ptxl_lay_out(ptx_net *net, const stage_list *list, block_room room, uint32_
 /* Once the net is cut: tapes with that part's matrices alone, which are dealt out as before. */
 void ptxl_lay_out_part(ptx_net *net, tape_layout *layout);
 void ptxl_free_layout(tape_layout *layout);
+
+static inline bool has_whole_experts(const tape_layout *layout, const stage *s)
+{
+    return layout->room.has_rows && has_experts(s);
+}
 
 static inline const weight_format *format_in(const stage_list *list, const stage *s,
                                              unsigned matrix)

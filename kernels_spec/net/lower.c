@@ -37,8 +37,6 @@ static uint32_t add_input(const lowerer *l, stage *s, view from)
  * the order of the sums must not depend on the tokens' count. */
 static uint32_t splits_of(const stage *s)
 {
-    if (s->experts.count)
-        return s->experts.mixes ? s->experts.choices : 1;
     const uint32_t enough_rows = 16384, least_weights = 7 * KBLOCK_WEIGHTS, most_splits = 4;
     const uint32_t splits =
         least(s->width / least_weights, enough_rows / most(joined_at(s, s->matrix_count), 1));
@@ -52,7 +50,7 @@ static uint32_t splits_in_pass(const lowerer *l, const stage *s)
 {
     const uint32_t splits =
         l->net->split_kblocks ? ceil_div(s->width, l->net->split_kblocks * KBLOCK_WEIGHTS) : 1;
-    const bool is_simple = s->matrix_count == 1 && !s->experts.count && !s->norm.is_there &&
+    const bool is_simple = s->matrix_count == 1 && !s->norm.is_there &&
                            s->matrices[0].rows <= l->net->split_kblocks * KBLOCK_WEIGHTS &&
                            !home_of(l, l->drafts[s->index].head)->is_read_whole;
     return is_simple && splits >= 4 && splits <= l->net->most_splits ? splits : 1;
@@ -64,6 +62,8 @@ static view add_output(const lowerer *l, stage *s, buffer_kind kind, uint32_t wi
     if (has_failed(l->net))
         return (view){0};
     const uint32_t splits = kind != BUFFER_JOINED || l->how == FUSED ? 1
+                            : s->experts.mixes                       ? s->experts.choices
+                            : s->experts.count                       ? 1
                             : l->how == APART                        ? splits_in_pass(l, s)
                                                                      : splits_of(s);
     const uint32_t choices = s->experts.mixes ? 1 : most(s->experts.choices, 1);

@@ -57,6 +57,19 @@ static const char *objection(const struct ptx_net_node *node, ptx_act operand)
                            : NULL;
 }
 
+static ptx_val itself(ptx_val a, ptx_val b)
+{
+    return (void)b, a;
+}
+
+/* In a pass, a mix is added up by the elementwise stage that follows it. */
+static bool needs_map_first(const struct ptx_net_node *node, ptx_act operand)
+{
+    return choice_of_linear(operand) && !operand->choice && node->kind != NODE_LINEAR &&
+           node->kind != NODE_MAP && node->kind != NODE_HEADS &&
+           (node->kind != NODE_NORM || node->head_dim);
+}
+
 ptx_act ptxn_add(ptx_net *net, struct ptx_net_node node, PTX_AT)
 {
     if (has_failed(net))
@@ -72,7 +85,11 @@ ptx_act ptxn_add(ptx_net *net, struct ptx_net_node node, PTX_AT)
             *operand = (*operand)->operands[0];
         if (*operand && objection(&node, *operand))
             return REFUSE_ACT(net, "%s", objection(&node, *operand));
+        if (*operand && needs_map_first(&node, *operand))
+            *operand = ptx_net_map_at(itself, *operand, NULL, file, line);
     }
+    if (has_failed(net))
+        return NULL;
     node.net = net;
     node.at = (site){file ? ptxn_copy_text(net, file, strlen(file)) : NULL, line};
     node.layer = net->layer;

@@ -44,11 +44,8 @@ void ptxr_emit_choice(const emitter *e)
         ptxd_choose(&own, &expert);
         ptx_val to = ptx_offset(ranks_of(e, expert), row),
                 rank = ptx_cvt(PTX_U8, ptx_add(e->lane, 1));
-        PTX_IF(k, ptx_lt(e->lane, of->choices)) {
-            ptx_store(k, to, 0, rank);
-            ptx_store(k, shared_at(e, PTX_U32, e->plan->shared.picks), pair_number(e, row, e->lane),
-                      expert);
-        }
+        ptx_guard(k, ptx_lt(e->lane, of->choices));
+        ptx_store(k, to, 0, rank);
     }
     ptxd_sync_consumers(e);
     PTX_IF(k, ptx_eq(e->warp, 0)) {

@@ -4,6 +4,7 @@
 #ifndef PTXGEN_KERNELS_SPEC_ROWS_FINISHER_H
 #define PTXGEN_KERNELS_SPEC_ROWS_FINISHER_H
 
+#include "kernels_spec/decode/runs.h"
 #include "pass.h"
 
 typedef struct finisher {
@@ -15,14 +16,19 @@ typedef struct finisher {
     port ports[LANE_ROWS];
     ptx_var best[LANE_ROWS];
     ptx_var norms[LANE_ROWS]; /* what the operand's norm multiplies by; NULL if it has none */
+
+    /* With experts: the run in hand. For it, the rows in use are those that have chosen its expert.
+     */
+    const expert_run *run;
+    ptx_val place;         /* of its first row, among the results */
+    ptx_val scale, biases; /* the second points to that row's. Each may be NULL */
+    ptx_val has_biases, shares[LANE_ROWS];
 } finisher;
 
-/* All the turns of a round (turns.c). */
-void ptxr_finish_round(const finisher *f);
+/* All the turns of a round, or of a run (turns.c). */
+void ptxr_finish_turns(const finisher *f);
 
-/* A strip's whole sums (results.c). Those of the expert that is number `index` in the list go to
- * the rows that have chosen it. */
+/* A strip's whole sums (results.c). */
 void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4]);
-void ptxr_hand_on_expert(const finisher *f, ptx_val index, ptx_val strip, ptx_val sums[][4]);
 
 #endif

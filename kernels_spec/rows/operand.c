@@ -105,10 +105,10 @@ static port port_of(const emitter *e, const operand_reader *r)
     return (port){e->stage->inputs, .tag = ptx_get(r->tag)};
 }
 
-operand_loads ptxr_new_loads(const emitter *e, bool are_early)
+operand_loads ptxr_new_loads(const emitter *e)
 {
     ptx_fn *k = e->k;
-    operand_loads loads = {are_early, .kblock = ptx_var_new(k, PTX_U32)};
+    operand_loads loads = {.kblock = ptx_var_new(k, PTX_U32)};
     for (operand_reader *r = loads.groups; r < loads.groups + groups_of(e); r++) {
         *r = (operand_reader){ptx_var_from(k, ptx_cast(PTX_U32, e->scratch)),
                               ptx_var_new(k, PTX_U32), ptx_var_new(k, PTX_U32),
@@ -196,8 +196,6 @@ void ptxr_aim_loads(const emitter *e, const operand_loads *loads, ptx_val chosen
             peek(e, loads);
         }
     }
-    if (loads->are_early)
-        poll(e, loads, SLICES);
 }
 
 static void await_all(const emitter *e, const operand_loads *loads, ptx_val is_idle)
@@ -205,9 +203,7 @@ static void await_all(const emitter *e, const operand_loads *loads, ptx_val is_i
     ptx_val words = ptx_u32(e->k, 0), scales = words;
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    PTX_IF(e->k, loads->are_early ? ptx_ne(tries, 0) : ptx_bool(e->k, 1)) {
-        poll(e, loads, SLICES);
-    }
+    poll(e, loads, SLICES);
     for (uint32_t i = groups_of(e) * 2 * SLICES; i-- > 0;)
         words = ptx_or(words, pair_of(e, loads, i / (2 * SLICES), i % (2 * SLICES), 0));
     for (uint32_t i = 0; i < groups_of(e) && e->stage->inputs[0].has_scales; i++) {

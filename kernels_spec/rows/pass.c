@@ -61,11 +61,11 @@ static void end_pass(const emitter *e)
     ptx_fn *k = e->k;
     ptx_comment(k, "==== the end: the last block to get here moves the sequences on ====");
     ptx_return_if(k, ptx_ne(e->warp, 0));
-    ptx_val last = ptx_sub(e->blocks, 1);
-    ptx_var before = ptx_var_from(k, ptx_u32(k, 0));
-    ptx_guard(k, ptx_eq(e->lane, 0));
-    ptx_atomic(k, before, PTX_INC, STATE(e, PTX_U32, arrived), last, PTX_ACQ_REL);
-    ptx_return_if(k, ptx_ne(ptx_shfl(before, 0), last));
+    ptx_var is_last = ptx_var_from(k, ptx_bool(k, 0));
+    PTX_IF(k, ptx_eq(e->lane, 0)) {
+        ptx_set(k, is_last, ptxd_arrive(e));
+    }
+    ptx_return_if(k, ptx_not(ptx_any(is_last)));
     ptx_sync_warp(k);
     ptx_val is_late = ptx_any(ptx_ne(ptx_load_with(STATE(e, PTX_U32, late), 0, PTX_CG), 0)),
             zero = ptx_u32(k, 0);

@@ -86,12 +86,12 @@ typedef struct operand_reader {
 } operand_reader;
 
 typedef struct operand_loads {
-    bool are_early; /* they start when they are aimed, and not when they are awaited */
+
     ptx_var kblock;
     operand_reader groups[MOST_ROWS / ROW_GROUP];
 } operand_loads;
 
-operand_loads ptxr_new_loads(const emitter *e, bool are_early);
+operand_loads ptxr_new_loads(const emitter *e);
 /* `chosen` is the word of the expert whose operand it is, or NULL. Where `peeks`, which
  * may be NULL, it waits for a sample first. */
 void ptxr_aim_loads(const emitter *e, const operand_loads *loads, ptx_val chosen, ptx_val kblock,
@@ -102,9 +102,15 @@ operand ptxr_await_operand(const emitter *e, const operand_loads *loads, ptx_val
 /* ---- A tile (tile.c) ---- */
 
 void ptxr_average_slices(const emitter *e, operand *x);
-/* Sets mma's four results for each group of rows. `entry` is the strip's table_entry. */
+/* Sets mma's four results for each group of rows. `exponents` point to those of the lane's rows,
+ * which some formats need. */
 void ptxr_multiply_tile(const emitter *e, const weight_format *format, const weight_tile *tile,
-                        ptx_val entry, const operand *x, const ptx_var *results);
+                        const ptx_val exponents[2], const operand *x, const ptx_var *results);
+
+static inline bool needs_exponents(const weight_format *format)
+{
+    return !format->small_floats && !format->integer_scales;
+}
 
 /* ---- The exchange between workers and finishers (exchange.c) ---- */
 
@@ -149,8 +155,8 @@ static inline ptx_val table_entry(const emitter *e, ptx_val strip)
 
 /* ---- Experts (choice.c) ----
  *
- * The block lists each expert that any row has, in the order of their numbers, which is also the
- * order of a row's sum. An expert's word has the first row that chose it from bit 16 on. */
+ * The block lists each expert that any row has, in the order of their numbers. An expert's word has
+ * the first row that chose it from bit 16 on. */
 
 /* 1 + the rank that an expert has in a row; 0 if the row has not chosen it. */
 static inline ptx_val ranks_of(const emitter *e, ptx_val expert)
@@ -158,7 +164,7 @@ static inline ptx_val ranks_of(const emitter *e, ptx_val expert)
     return ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ranks), ptx_mul(expert, MOST_ROWS));
 }
 
-/* Of a row's choice of that rank, in `shares`; and in `picks`, which has its expert. */
+/* Of a row's choice of that rank, in `shares`. */
 static inline ptx_val pair_number(const emitter *e, ptx_val row, ptx_val rank)
 {
     return ptx_mad(row, e->stage->experts.choices, rank);

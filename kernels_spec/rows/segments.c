@@ -2,14 +2,13 @@
  * that outlives a call is held twice, and spills. */
 #include "worker.h"
 
-/* After the common ones. Then, for each group of rows, come the operand's steps, and the scale and
- * share of each of the lane's two rows. */
+/* After the common ones. Then, for each group of rows, come the operand's steps, and the scales of
+ * the lane's two rows. Last, where experts call, come the worker's exponents and their pitch. */
 enum {
-    CHOSEN = COMMON_ARGUMENTS, /* a bit for each of the lane's rows */
-    WARP_INDEX,
+    WARP_INDEX = COMMON_ARGUMENTS,
     TURN,
     WORDS,
-    MOST_ARGUMENTS = WORDS + MOST_ROWS / ROW_GROUP * (2 * SLICES + 4)
+    MOST_ARGUMENTS = WORDS + MOST_ROWS / ROW_GROUP * (2 * SLICES + 2) + 2
 };
 
 /* ---- The function ---- */
@@ -20,7 +19,7 @@ typedef struct called_worker {
     ptx_var strips_before;
 } called_worker;
 
-static void receive_operand(callee *c, worker *w, ptx_val chosen, bool mixes)
+static void receive_operand(callee *c, worker *w)
 {
     for (uint32_t group = 0; group < w->e->rows / ROW_GROUP; group++) {
         for (unsigned step = 0; step < 2 * SLICES; step++) {
@@ -28,11 +27,8 @@ static void receive_operand(callee *c, worker *w, ptx_val chosen, bool mixes)
             w->x.steps[group][step] =
                 ptx_vec(ptx_half(PTX_U32, both, 0), ptx_half(PTX_U32, both, 1));
         }
-        for (unsigned row = 2 * group; row < 2 * group + 2; row++) {
-            w->x.scales[group][row % 2] = ptxd_next_parameter(c, "f32");
-            w->shares[row] = mixes ? ptxd_next_parameter(c, "f32") : NULL;
-            w->is_chosen[row] = ptx_ne(ptx_and(chosen, 1U << row), 0);
-        }
+        for (unsigned row = 0; row < 2; row++)
+            w->x.scales[group][row] = ptxd_next_parameter(c, "f32");
     }
     ptxr_average_slices(w->e, &w->x);
 }
@@ -54,12 +50,16 @@ ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t 
         .c = ptxd_begin_callee(m, plan, calls,
                                rows == MOST_ROWS ? "segments_of_rows" : "segments_of_few_rows")};
     emitter *e = &own.c.e;
-    ptx_val chosen = ptxd_next_parameter(&own.c, "u32");
+
     e->rows = rows;
     e->warp = uniform(ptxd_next_parameter(&own.c, "u32"));
     e->turn = ptx_var_from(e->k, uniform(ptxd_next_parameter(&own.c, "u32")));
     own.w = (worker){e, .kblock = own.c.own.kblock, own.c.own.team, own.c.own.is_busy};
-    receive_operand(&own.c, &own.w, chosen, calls->mixes);
+    receive_operand(&own.c, &own.w);
+    if (calls->has_experts) {
+        own.w.exponents = ptx_to_pointer(PTX_GENERIC, PTX_U8, ptxd_next_parameter(&own.c, "u64"));
+        own.w.exponent_pitch = ptxd_next_parameter(&own.c, "u32");
+    }
     own.strips_before = ptx_var_from(e->k, ptx_u32(e->k, 0));
     ptxd_end_callee(&own.c, take_segment, &own);
     return e->k;
@@ -67,36 +67,37 @@ ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t 
 
 /* ---- A call ---- */
 
-/* A product with no scales or no mix passes ones, which change no bit. Returns the count of all. */
+/* An operand with no scales passes ones, which change no bit. Returns the count of all. */
 static unsigned pass_operand(const worker *w, ptx_val *values)
 {
-    ptx_fn *k = w->e->k;
-    ptx_val one = ptx_f32(k, 1), zero = ptx_u32(k, 0);
     unsigned count = WORDS;
-    values[CHOSEN] = w->shares[0] ? zero : ptx_not(zero);
     for (uint32_t group = 0; group < w->e->rows / ROW_GROUP; group++) {
         for (const ptx_val *step = w->x.steps[group]; step < w->x.steps[group] + 2 * SLICES; step++)
             values[count++] = ptx_pack(PTX_U64, ptx_elem(*step, 0), ptx_elem(*step, 1));
-        for (unsigned row = 2 * group; row < 2 * group + 2; row++) {
-            values[count++] = w->x.scales[group][0] ? w->x.scales[group][row % 2] : one;
-            if (w->e->calls->mixes)
-                values[count++] = w->shares[0] ? scale_add(w->shares[row], w->scale, NULL) : one;
-            if (w->shares[0])
-                values[CHOSEN] =
-                    ptx_or(values[CHOSEN], ptx_select(w->is_chosen[row], 1U << row, zero));
-        }
+        for (unsigned row = 0; row < 2; row++)
+            values[count++] = w->x.scales[group][0] ? w->x.scales[group][row] : ptx_f32(w->e->k, 1);
     }
     return count;
 }
 
-void ptxr_call_segments(const worker *w, const ptx_val *formats, ptx_val group)
+void ptxr_call_segments(const worker *w, const ptx_val *formats, ptx_val rows, ptx_val group)
 {
     const emitter *e = w->e;
+    ptx_fn *k = e->k;
     ptx_val values[MOST_ARGUMENTS];
     values[WARP_INDEX] = e->warp;
     values[TURN] = ptx_get(e->turn);
-    const unsigned count = pass_operand(w, values);
-    ptxd_call_segments(e, (seat){w->kblock, w->team, w->is_busy}, formats, group, values, count);
-    for (unsigned i = 0; i < w->p->segment_count; i++)
-        ptx_set(e->k, e->turn, ptx_add(e->turn, turns_of(w->p, i)));
+    unsigned count = pass_operand(w, values);
+    if (e->calls->has_experts) {
+        values[count++] = ptx_to_int(ptx_to_space(
+            PTX_GENERIC, rows ? w->exponents : shared_at(e, PTX_U8, e->plan->shared.table)));
+        values[count++] = rows ? w->exponent_pitch : ptx_u32(k, 2 * sizeof(uint32_t));
+    }
+    ptxd_call_segments(e, (seat){w->kblock, w->team, w->is_busy}, formats, rows, group, values,
+                       count);
+    if (rows)
+        ptx_set(k, e->turn,
+                ptx_add(e->turn, ceil_div_val(rows, ptx_u32(k, TILE_ROWS * w->p->teams))));
+    for (unsigned i = 0; !rows && i < w->p->segment_count; i++)
+        ptx_set(k, e->turn, ptx_add(e->turn, turns_of(w->p, i)));
 }

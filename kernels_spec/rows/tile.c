@@ -118,13 +118,12 @@ static void convert_centred(const weight_format *format, const weight_tile *tile
     }
 }
 
-static void convert_by_row(const weight_format *format, const weight_tile *tile, ptx_val entry,
-                           converted_tile *c)
+static void convert_by_row(const weight_format *format, const weight_tile *tile,
+                           const ptx_val exponents[2], converted_tile *c)
 {
     ptx_val factors[2];
     for (unsigned side = 0; side < 2; side++) {
-        ptx_val exponent =
-            ptx_cvt(PTX_U32, ptx_load(ptx_cast(PTX_U8, ptx_offset(entry, side * TILE_ROWS)), 0));
+        ptx_val exponent = ptx_cvt(PTX_U32, ptx_load(exponents[side], 0));
         factors[side] = ptxd_row_factor(exponent);
         c->outer[side] = ptxd_row_inverse(exponent);
     }
@@ -159,7 +158,7 @@ static unsigned steps_at_once(const emitter *e)
 }
 
 static void multiply_scaled(const emitter *e, const weight_format *format, const weight_tile *tile,
-                            ptx_val entry, const operand *x, ptx_val results[][4])
+                            const ptx_val exponents[2], const operand *x, ptx_val results[][4])
 {
     const uint32_t groups = e->rows / ROW_GROUP;
     converted_tile c = {.halves = {format, .tile = tile}};
@@ -173,7 +172,7 @@ static void multiply_scaled(const emitter *e, const weight_format *format, const
     else if (format->integer_scales)
         convert_centred(format, tile, &c);
     else
-        convert_by_row(format, tile, entry, &c);
+        convert_by_row(format, tile, exponents, &c);
     c.halves.is_crossed = true;
     for (unsigned first = 0; first < STEPS; first += at_once) {
         ptx_val fragments[STEPS];
@@ -245,13 +244,13 @@ static void multiply_small_floats(const emitter *e, const weight_format *format,
 }
 
 void ptxr_multiply_tile(const emitter *e, const weight_format *format, const weight_tile *tile,
-                        ptx_val entry, const operand *x, const ptx_var *results)
+                        const ptx_val exponents[2], const operand *x, const ptx_var *results)
 {
     ptx_val sums[MOST_ROWS / ROW_GROUP][4] = {0};
     if (format->small_floats)
         multiply_small_floats(e, format, tile, x, sums);
     else
-        multiply_scaled(e, format, tile, entry, x, sums);
+        multiply_scaled(e, format, tile, exponents, x, sums);
     for (uint32_t group = 0; group < e->rows / ROW_GROUP; group++)
         for (unsigned i = 0; i < 4; i++)
             ptx_set(e->k, ptx_var_elem(results[group], i),

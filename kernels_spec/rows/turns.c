@@ -24,7 +24,7 @@ static void take_norms(const finisher *f, ptx_val is_time)
     }
 }
 
-/* A pointer to the lane's four of some strip's kept sums. A mix of biases comes after them. */
+/* A pointer to the lane's four of some strip's kept sums.  */
 static ptx_val kept_sums(const finisher *f, ptx_val strip, uint32_t row_group)
 {
     const emitter *e = f->e;
@@ -33,9 +33,9 @@ static ptx_val kept_sums(const finisher *f, ptx_val strip, uint32_t row_group)
         ptx_mad(strip, FRAGMENT_BYTES, ptx_mad(e->lane, 16, row_group * 16 * WARP)));
 }
 
-/* Adds up the workers of `teams` teams from that one on, each by itself and then in their order.
+/* Adds up a team's workers.
  * Unless `has_more` is NULL the total is kept, and where it holds, starts with what was kept. */
-static void add_up(const finisher *f, ptx_val team, uint32_t teams, ptx_val strip, ptx_val has_more,
+static void add_up(const finisher *f, ptx_val team, ptx_val strip, ptx_val has_more,
                    ptx_val sums[][4])
 {
     const emitter *e = f->e;
@@ -48,16 +48,14 @@ static void add_up(const finisher *f, ptx_val team, uint32_t teams, ptx_val stri
         ptx_val first = ptxr_sums_of(e, after ? ptx_add(worker, after) : worker, rows),
                 before = has_more ? ptx_load_vec_if(has_more, kept, 0, 4, 0, 0) : NULL,
                 parts[4][WARP] = {0};
-        for (uint32_t w = 0; w < teams * width; w++) {
+        for (uint32_t w = 0; w < width; w++) {
             ptx_val four = ptx_load_v4(ptx_offset_bytes(first, w * FRAGMENT_BYTES), 0);
             for (unsigned i = 0; i < 4; i++)
                 parts[i][w] = ptx_elem(four, i);
         }
-        for (unsigned i = 0; i < 4; i++) {
-            sums[rows][i] = before ? ptx_elem(before, i) : NULL;
-            for (size_t w = 0; w < (size_t)teams * width; w += width)
-                sums[rows][i] = scale_add(fold(PTX_ADD, parts[i] + w, width), NULL, sums[rows][i]);
-        }
+        for (unsigned i = 0; i < 4; i++)
+            sums[rows][i] = scale_add(fold(PTX_ADD, parts[i], width), NULL,
+                                      before ? ptx_elem(before, i) : NULL);
         if (has_more)
             ptx_store(e->k, kept, 0, ptx_vec_of(sums[rows], 4));
     }
@@ -69,21 +67,17 @@ static void apply_norms(const finisher *f, ptx_val sums[][4])
         sums[i / 4][i % 4] = ptx_mul(sums[i / 4][i % 4], f->norms[i / 4 * 2 + i % 2]);
 }
 
-/* `expert` counts in the list, or is NULL. The workers get their slot back after the last strip's
- * loads. */
+/* The workers get their slot back after the last strip's loads. */
 static void finish_strip(const finisher *f, ptx_val team, ptx_val strip, ptx_val group,
-                         ptx_val expert, ptx_val is_last)
+                         ptx_val is_last)
 {
     const uint32_t groups = groups_in_block(f->p);
     ptx_val sums[LANE_ROWS / 2][4] = {0};
-    add_up(f, team, 1, strip, groups > 1 ? ptx_ne(group, 0) : NULL, sums);
+    add_up(f, team, strip, groups > 1 ? ptx_ne(group, 0) : NULL, sums);
     ptxr_leave_slot(f->e, FINISHERS, is_last);
     PTX_IF(f->e->k, ptx_eq(group, groups - 1)) {
         apply_norms(f, sums);
-        if (expert)
-            ptxr_hand_on_expert(f, expert, strip, sums);
-        else
-            ptxr_hand_on(f, strip, sums);
+        ptxr_hand_on(f, strip, sums);
     }
 }
 
@@ -93,122 +87,37 @@ static void take_turns(const finisher *f, ptx_val group)
     const emitter *e = f->e;
     const product_plan *p = f->p;
     const uint32_t finishers = e->plan->finishers;
+    ptx_val strips = f->run ? f->run->strips : ptx_u32(e->k, p->strips),
+            has_squares = ptx_eq(group, groups_in_block(p) - 1);
+    has_squares = f->run ? ptx_and(has_squares, f->run->is_first) : has_squares;
     ptx_var first = ptx_var_from(e->k, ptx_u32(e->k, 0));
     PTX_LOOP(e->k) {
         ptx_nounroll(e->k);
-        ptx_val start = ptx_get(first), end = ptx_u32(e->k, p->strips);
-        for (unsigned i = p->segment_count - 1; i > 0; i--)
+        ptx_val start = ptx_get(first), end = strips;
+        for (unsigned i = f->run ? 0 : p->segment_count - 1; i > 0; i--)
             end = ptx_select(ptx_lt(start, strips_before(p, i)), strips_before(p, i), end);
         end = ptx_min(ptx_add(start, p->teams), end);
         ptxr_begin_turn(e, FINISHERS);
-        take_norms(f, ptx_and(ptx_eq(start, 0), ptx_eq(group, groups_in_block(p) - 1)));
+        take_norms(f, ptx_and(ptx_eq(start, 0), has_squares));
         ptx_val own = ptx_rem(ptx_sub(ptx_add(f->index, finishers), ptx_rem(start, finishers)),
                               finishers),
                 count = ptx_sub(end, start);
         PTX_FOR(e->k, team, own, count, finishers) {
             ptx_nounroll(e->k);
-            finish_strip(f, team, ptx_add(start, team), group, NULL,
+            finish_strip(f, team, ptx_add(start, team), group,
                          ptx_ge(ptx_add(team, finishers), count));
         }
         ptxr_end_turn(e, FINISHERS, ptx_ge(own, count));
         ptx_set(e->k, first, end);
-        ptx_break_if(e->k, ptx_eq(end, p->strips));
+        ptx_break_if(e->k, ptx_eq(end, strips));
     }
 }
 
-/* ---- Experts ---- */
-
-/* In a turn, every team has the same strip, each of its own expert. */
-static void finish_experts(const finisher *f)
+void ptxr_finish_turns(const finisher *f)
 {
-    const emitter *e = f->e;
-    const product_plan *p = f->p;
-    ptx_fn *k = e->k;
-    const uint32_t teams = ptxd_expert_teams(e->plan, e->stage), finishers = e->plan->finishers;
-    ptx_val count = chosen_count(e), sums[LANE_ROWS / 2][4] = {0};
-    PTX_FOR(k, first, 0, count, teams) {
-        ptx_nounroll(k);
-        PTX_FOR(k, turn, 0, groups_in_block(p) * p->strips, 1) {
-            ptx_nounroll(k);
-            ptx_val strip = ptx_rem(turn, p->strips), group = ptx_div(turn, p->strips),
-                    is_own = ptx_eq(ptx_rem(strip, finishers), f->index),
-                    experts = ptx_select(is_own, ptx_min(ptx_sub(count, first), teams), 0);
-            ptxr_begin_turn(e, FINISHERS);
-            take_norms(
-                f, ptx_and(ptx_eq(first, 0), ptx_eq(turn, (groups_in_block(p) - 1) * p->strips)));
-            if (e->stage->experts.mixes) {
-                PTX_IF(k, is_own) {
-                    add_up(f, ptx_u32(k, 0), teams, strip, ptx_ne(ptx_or(first, group), 0), sums);
-                }
-            } else {
-                PTX_FOR(k, team, 0, experts, 1) {
-                    ptx_nounroll(k);
-                    finish_strip(f, team, strip, group, ptx_add(first, team),
-                                 ptx_eq(ptx_add(team, 1), experts));
-                }
-            }
-            ptxr_end_turn(e, FINISHERS, e->stage->experts.mixes ? NULL : ptx_not(is_own));
-        }
-    }
-}
-
-/* Each row's biases by their shares, while the workers wait for their operand. */
-static void mix_biases(const finisher *f, ptx_val strip)
-{
-    const emitter *e = f->e;
-    const stage_matrix *m = e->stage->matrices;
-    for (uint32_t rows = 0; rows < f->rows / 2; rows++) {
-        ptx_val mixed[4] = {0};
-        for (uint32_t i = 0; i < 4 * e->stage->experts.choices; i++) {
-            ptx_val place = ptx_shr(ptx_load(table_entry(e, strip), i / 2 % 2 * TILE_ROWS), 8),
-                    row = ptx_min(row_of(e, 2 * rows + i % 2), ptx_sub(rows_in_use(e), 1)),
-                    pair = pair_number(e, row, ptx_u32(e->k, i / 4));
-            ptx_val expert = ptx_load(shared_at(e, PTX_U32, e->plan->shared.picks), pair),
-                    bias = ptx_load_with(ptxd_vector(e, &m->bias),
-                                         ptx_mad(expert, m->bias_pitch, place), PTX_NC);
-            mixed[i % 4] = scale_add(
-                bias, ptx_load(shared_at(e, PTX_F32, e->plan->shared.shares), pair), mixed[i % 4]);
-        }
-        ptx_store(e->k, kept_sums(f, ptx_add(strip, f->p->strips), rows), 0, ptx_vec_of(mixed, 4));
-    }
-}
-
-static void finish_mix(const finisher *f)
-{
-    const emitter *e = f->e;
-    const bool has_biases = e->stage->matrices[0].bias != NONE;
-    if (has_biases) {
-        PTX_FOR(e->k, strip, f->index, f->p->strips, e->plan->finishers) {
-            ptx_nounroll(e->k);
-            mix_biases(f, strip);
-        }
-    }
-    finish_experts(f);
-    PTX_FOR(e->k, strip, f->index, f->p->strips, e->plan->finishers) {
-        ptx_nounroll(e->k);
-        ptx_val sums[LANE_ROWS / 2][4] = {0};
-        for (uint32_t i = 0; i < 2 * f->rows; i++)
-            sums[i / 4][i % 4] = ptx_elem(ptx_load_v4(kept_sums(f, strip, i / 4), 0), i % 4);
-        apply_norms(f, sums);
-        for (uint32_t i = 0; has_biases && i < 2 * f->rows; i++)
-            sums[i / 4][i % 4] = ptx_add(
-                sums[i / 4][i % 4],
-                ptx_elem(ptx_load_v4(kept_sums(f, ptx_add(strip, f->p->strips), i / 4), 0), i % 4));
-        ptxr_hand_on(f, strip, sums);
-    }
-}
-
-void ptxr_finish_round(const finisher *f)
-{
-    const emitter *e = f->e;
-    const product_plan *p = f->p;
-    ptx_fn *k = e->k;
+    const uint32_t groups = groups_in_block(f->p);
     ptx_val group;
-    if (has_experts(e->stage)) {
-        (e->stage->experts.mixes ? finish_mix : finish_experts)(f);
-    } else {
-        ptxd_repeat(k, groups_in_block(p), ptx_u32(k, groups_in_block(p)), &group);
-        take_turns(f, group);
-        ptxd_end_repeat(k, groups_in_block(p));
-    }
+    ptxd_repeat(f->e->k, groups, ptx_u32(f->e->k, groups), &group);
+    take_turns(f, group);
+    ptxd_end_repeat(f->e->k, groups);
 }

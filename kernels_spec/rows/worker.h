@@ -3,6 +3,7 @@
 #define PTXGEN_KERNELS_SPEC_ROWS_WORKER_H
 
 #include "kernels_spec/decode/calls.h"
+#include "kernels_spec/decode/runs.h"
 #include "pass.h"
 
 typedef struct worker {
@@ -12,9 +13,9 @@ typedef struct worker {
     ptx_val is_busy;       /* it may be in no team, and the last group may have no k-block for it */
     operand_loads loads;
     operand x;
-    /* In a mix, of the expert in hand, for each of the lane's rows; else NULL. */
-    ptx_val is_chosen[LANE_ROWS], shares[LANE_ROWS];
-    ptx_val scale; /* for all rows; may be NULL */
+    /* For a run, or in a function that serves runs too: those of its rows, and the bytes from one
+     * to the next. NULL if they are in the table. */
+    ptx_val exponents, exponent_pitch;
 } worker;
 
 /* ---- One segment (strips.c) ---- */
@@ -37,7 +38,8 @@ void ptxr_take_turns(const worker *w, const stretch *s, const strip_walk *walk);
 
 ptx_fn *ptxr_segments_function(ptx_module *m, const decode_plan *plan, uint32_t rows,
                                const segment_calls *calls);
-/* For all of a group's segments. It moves the cursor past them. */
-void ptxr_call_segments(const worker *w, const ptx_val *formats, ptx_val group);
+/* For all of a group's segments; or if `rows` is not NULL, for those of a run. It leaves the
+ * cursor. */
+void ptxr_call_segments(const worker *w, const ptx_val *formats, ptx_val rows, ptx_val group);
 
 #endif

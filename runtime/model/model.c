@@ -100,11 +100,6 @@ ptx_status ptx_model_stream(const ptx_model *model, ptx_stream **stream)
 
 /* ---- Planning ---- */
 
-static uint64_t tapes_bytes(const ptx_model *model)
-{
-    return (uint64_t)model->plan.layout.blocks * model->plan.layout.tape_bytes;
-}
-
 static uint64_t vectors_bytes(const ptx_model *model)
 {
     return sizeof(float) * (uint64_t)model->net->floats;
@@ -112,7 +107,8 @@ static uint64_t vectors_bytes(const ptx_model *model)
 
 static uint64_t weights_bytes(const ptx_model *model)
 {
-    const uint64_t bytes = tapes_bytes(model) + vectors_bytes(model) + model->plan.layout.rows;
+    const uint64_t bytes =
+        model->plan.layout.bytes + vectors_bytes(model) + model->plan.layout.rows;
     return (bytes + MEMORY_ALIGN - 1) / MEMORY_ALIGN * MEMORY_ALIGN;
 }
 
@@ -263,7 +259,7 @@ static ptx_status begin_setting(ptx_model *model)
         return PTX_OK;
     if (!model->memory)
         PTX_TRY(allocate(model));
-    model->vectors = model->memory + tapes_bytes(model);
+    model->vectors = model->memory + model->plan.layout.bytes;
     model->exponents = model->vectors + vectors_bytes(model);
     model->scratch = model->memory + weights_bytes(model);
     PTX_TRY(ptx_fill(model->device, model->memory, 0, model->info.memory_bytes));

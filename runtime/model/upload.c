@@ -140,12 +140,15 @@ static uint64_t bytes_of_tensor_row(const net_tensor *t)
     return t->wanted.bytes / (t->wanted.dims[1] * t->wanted.dims[2]);
 }
 
-/* Of one expert's rows, or of a plain matrix's. `start` counts the tensor's bytes before it. */
-static ptx_status upload_rows(uploader *u, const net_matrix *matrix, const placement *place,
-                              const uint8_t *host, ptx_devptr device, uint64_t start)
+/* Of one expert's rows, or of a plain matrix's. */
+static ptx_status upload_rows(uploader *u, uint32_t index, uint32_t expert, const uint8_t *host,
+                              ptx_devptr device)
 {
+    const net_matrix *matrix = &u->model->net->matrices[index];
+    const placement *place = &u->model->plan.layout.placements[index];
     const weight_format *format = format_of(matrix);
     const uint64_t row_bytes = bytes_of_tensor_row(matrix->tensor),
+                   start = expert * matrix->tensor->wanted.dims[1] * bytes_of_row(matrix),
                    skipped =
                        (uint64_t)matrix->first_column / format->block_weights * format->block_bytes;
     const ptx_named_kernel *kernel;
@@ -166,8 +169,9 @@ static ptx_status upload_rows(uploader *u, const net_matrix *matrix, const place
                                               ceil_div(matrix->weights, KBLOCK_WEIGHTS));
         PTX_TRY(PTX_LAUNCH(u->stream, kernel, &launch, PTX_ARG("tapes", u->model->memory),
                            PTX_ARG("from", (host ? l->device : device + at) + skipped),
-                           PTX_ARG("row_bytes", row_bytes), PTX_ARG("first", first),
-                           PTX_ARG("count", count), PTX_BYTES("matrix", place, sizeof *place)));
+                           PTX_ARG("row_bytes", row_bytes), PTX_ARG("expert", expert),
+                           PTX_ARG("first", first), PTX_ARG("count", count),
+                           PTX_BYTES("matrix", place, sizeof *place)));
         PTX_TRY(ptx_event_record(l->done, u->stream));
     }
     return PTX_OK;
@@ -175,11 +179,8 @@ static ptx_status upload_rows(uploader *u, const net_matrix *matrix, const place
 
 static ptx_status upload_matrix(uploader *u, uint32_t index, const uint8_t *host, ptx_devptr device)
 {
-    const net_matrix *matrix = &u->model->net->matrices[index];
-    placement place = u->model->plan.layout.placements[index];
-    for (uint32_t expert = 0; expert < matrix->experts; expert++, place.start += place.expert_bytes)
-        PTX_TRY(upload_rows(u, matrix, &place, host, device,
-                            expert * matrix->tensor->wanted.dims[1] * bytes_of_row(matrix)));
+    for (uint32_t expert = 0; expert < u->model->net->matrices[index].experts; expert++)
+        PTX_TRY(upload_rows(u, index, expert, host, device));
     return host ? PTX_OK : ptx_stream_sync(u->stream);
 }
 
