@@ -1,5 +1,7 @@
-/* A delta net between channels. A block takes a head, and has its state on the way, and the last
+/* A block takes a head, and has its state on the way, and the last
  * step replayed, before it waits for its input. */
+#include "delta.h"
+
 #include "ring.h"
 
 typedef struct delta_frame {
@@ -59,6 +61,14 @@ void ptxd_find_slots(const emitter *e, ptx_val done, ptx_val count, delta_part *
     part->to = ptxl_slot(e->sequence, part->move.to);
 }
 
+ptx_val ptxd_state_in(const emitter *e, ptx_val slot, ptx_val head)
+{
+    const delta_shape *d = &e->plan->net->delta;
+    return ptx_cast(PTX_U8,
+                    row_at(slot, ptx_mad(ptxd_by_layer(e, &e->stage->delta.number), d->heads, head),
+                           head_floats(d)));
+}
+
 static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head)
 {
     const stage_delta *d = &e->stage->delta;
@@ -87,20 +97,20 @@ static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head
 void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head)
 {
     const delta_task t = task_of(e, part, head);
-    ptxl_prefetch_delta(&t, e->lane);
+    ptxl_prefetch_delta(&t, ptx_add(e->lane, streams_states(e->plan) ? STATE_PIECES : 0));
 }
 
 /* Position 0 needs none, and its slot may not exist. */
-static ptx_val has_state(const emitter *e)
+static ptx_val has_state(const delta_part *part)
 {
-    return ptx_ne(e->delta->move.base, 0);
+    return ptx_ne(part->move.base, 0);
 }
 
 static void await_rows(const void *user, const ptx_val rows[2], ptx_val found[2])
 {
     const emitter *e = ((const delta_frame *)user)->e;
     const uint32_t dim = e->plan->net->delta.dim, row_bytes = dim * (uint32_t)sizeof(float);
-    PTX_IF(e->k, has_state(e)) {
+    PTX_IF(e->k, has_state(((const delta_frame *)user)->part)) {
         ptx_set(e->k, e->cursor, ptxd_next_chunk(e));
         ptxd_reach(e, ptx_get(e->cursor),
                    ptx_mad(ptx_min(ptx_mad(e->warp, 16, 16), dim), row_bytes, e->cursor));
@@ -109,17 +119,19 @@ static void await_rows(const void *user, const ptx_val rows[2], ptx_val found[2]
         found[side] = ptx_cast(PTX_F32, ptxd_in_ring(e, ptx_mad(rows[side], row_bytes, e->cursor)));
 }
 
-/* The stage before may still be reading its sums. */
-static void begin_token(const void *user)
+/* For one token, the stage before may still be reading its sums. */
+static void begin_task(const void *user)
 {
-    const emitter *e = ((const delta_frame *)user)->e;
+    const delta_frame *f = user;
+    const emitter *e = f->e;
     if (streams_states(e->plan)) {
         ptx_set(e->k, e->cursor,
-                ptx_mad(ptx_cvt(PTX_U32, has_state(e)),
+                ptx_mad(ptx_cvt(PTX_U32, has_state(f->part)),
                         round_up(state_bytes(e->plan), chunk_bytes(e)), e->cursor));
         ptxd_pass(e, ptx_get(e->cursor));
     }
-    ptxd_sync_consumers(e);
+    if (!f->part->with_token)
+        ptxd_sync_consumers(e);
 }
 
 void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head)
@@ -127,7 +139,7 @@ void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head)
     const delta_frame f = {e, part};
     delta_task t = task_of(e, part, head);
     t.user = &f;
-    t.begin = t.is_one_token ? begin_token : NULL;
+    t.begin = begin_task;
     t.writes_rows = part->writes_rows;
     t.await_rows = streams_states(e->plan) ? await_rows : NULL;
     ptxl_run_delta(&t);
@@ -194,11 +206,9 @@ static ptx_val sharers_now(const emitter *e)
 
 ptx_val ptxd_streamed_state(const emitter *e, ptx_val *is_there)
 {
-    const delta_shape *d = &e->plan->net->delta;
-    ptx_val head =
-        ptx_mad(ptxd_by_layer(e, &e->stage->delta.number), d->heads, ptx_rem(e->block, d->heads));
-    *is_there = ptx_and(has_state(e), ptx_lt(e->block, ptx_mul(sharers_now(e), d->heads)));
-    return ptx_cast(PTX_U8, row_at(e->delta->from, head, head_floats(d)));
+    const uint32_t heads = e->plan->net->delta.heads;
+    *is_there = ptx_and(has_state(e->delta), ptx_lt(e->block, ptx_mul(sharers_now(e), heads)));
+    return ptxd_state_in(e, e->delta->from, ptx_rem(e->block, heads));
 }
 
 void ptxd_emit_delta(const emitter *e)

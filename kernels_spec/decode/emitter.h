@@ -354,33 +354,11 @@ void ptxd_emit_product(emitter *e);             /* rounds.c */
 void ptxd_emit_attention(const emitter *e);     /* attention.c */
 void ptxd_emit_elementwise(const emitter *e);   /* elementwise.c */
 void ptxd_emit_choice(const emitter *e);        /* choice.c */
-void ptxd_emit_delta(const emitter *e);         /* delta.c */
 void ptxd_tabulate_rotations(const emitter *e); /* heads.c */
 
 /* In the one-token kernel of a part: between shared memory and the scratch, for the consumers
  * (parcel.c). */
 void ptxd_move_locals(const emitter *e, parcel_side side);
-
-/* At the start of a product: if a delta net follows, one warp calls `prefetch` with that in hand.
- */
-void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e));
-void ptxd_prefetch_states(const emitter *e); /* of one token */
-/* What a launch has of one sequence's tokens. */
-typedef struct delta_part {
-    state_move move;
-    ptx_val from, to, writes, writes_rows;                  /* as a delta_task has them */
-    emitter (*with_token)(const emitter *e, ptx_val token); /* NULL if there is one */
-    void (*publish)(const emitter *e, ptx_val index, const ptx_val *values);
-} delta_part;
-
-/* For `count` tokens from the one in hand on, whose step has `done` before them. */
-void ptxd_find_slots(const emitter *e, ptx_val done, ptx_val count, delta_part *part);
-delta_part ptxd_one_token(const emitter *e);
-/* That of the block's task in the delta net in hand, which it may not have. */
-ptx_val ptxd_streamed_state(const emitter *e, ptx_val *is_there);
-/* For a warp on Hopper. */
-void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head);
-void ptxd_run_delta(const emitter *e, const delta_part *part, ptx_val head);
 
 /* The k-blocks of a row that a warp holds, with eight values of each in a lane (elementwise.c). */
 typedef struct held_kblocks {

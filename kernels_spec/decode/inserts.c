@@ -1,5 +1,6 @@
 /* What the producer puts in between the weights that every token reads: the block's split of a long
  * cache, a delta net's state, and the chosen experts. */
+#include "delta.h"
 #include "runs.h"
 #include "streamer.h"
 
@@ -26,6 +27,26 @@ static void send_state(const streamer *s)
     break_tape(s, is_there);
     ptxd_send_weights(&own, ptx_u32(e->k, 0),
                       ptx_select(is_there, ptx_u32(e->k, state_bytes(e->plan)), 0));
+}
+
+/* Those of the block's tasks in a pass. */
+static void send_states(const streamer *s)
+{
+    const emitter *e = &s->e;
+    ptx_fn *k = e->k;
+    const uint32_t heads = e->plan->net->delta.heads;
+    streamer own = *s;
+    break_tape(s, ptx_bool(k, 0));
+    ptxd_await_phase(s, ptx_addr(PARTS_AT(e, PTX_U64, listed)), ptx_u32(k, 0));
+    PTX_FOR(k, task, e->block, ptx_select(ptx_eq(e->patience, 0), 0, delta_tasks(e)), e->blocks) {
+        ptx_nounroll(k);
+        ptx_val part = ptx_div(task, heads), slot = ptx_load(MOVE_AT(e, part, PTX_U64, from), 0);
+        ptx_continue_if(k, ptx_eq(ptx_load(MOVE_AT(e, part, PTX_U32, base), 0), 0));
+        send_tape_until(s, ptxd_streamed_before(e));
+        own.tape =
+            ptxd_state_in(e, ptx_to_pointer(PTX_GLOBAL, PTX_F32, slot), ptx_rem(task, heads));
+        ptxd_send_weights(&own, ptx_u32(k, 0), ptx_u32(k, state_bytes(e->plan)));
+    }
 }
 
 static void send_cache(const streamer *s)
@@ -87,7 +108,7 @@ static void send_runs(const streamer *s)
 static void send_experts(const streamer *s)
 {
     send_tape_until(s, ptxd_streamed_before(&s->e));
-    ptxd_await_choice(s);
+    ptxd_await_phase(s, routed(&s->e), ptx_and(ptx_not(s->choices), 1));
     (s->e.plan->spec.has_rows ? send_runs : send_shares)(s);
 }
 
@@ -105,7 +126,7 @@ static void send_for_stage(emitter *e)
     if (e->stage->kind == STAGE_CHOICE)
         ptx_set(e->k, s->choices, ptx_add(s->choices, 1));
     else if (e->stage->kind == STAGE_DELTA)
-        send_state(s);
+        (e->plan->spec.has_rows ? send_states : send_state)(s);
     else
         (has_experts(e->stage) ? send_experts : send_cache)(s);
 }

@@ -251,7 +251,9 @@ static void count_chunks(decode_plan *plan, ptx_net *net)
     uint64_t bytes = plan->layout.streamed_bytes;
     for (const stage *s = plan->list.stages; s < plan->list.stages + plan->list.count; s++) {
         bytes += has_experts(s) ? bytes_of_experts(plan, s) : 0;
-        bytes += s->kind == STAGE_DELTA ? 2 * chunk + state_bytes(plan) : 0;
+        if (s->kind == STAGE_DELTA)
+            bytes += (uint64_t)ceil_div(plan->most_rows * net->delta.heads, plan->layout.blocks) *
+                     (2 * chunk + state_bytes(plan));
     }
     if (bytes > UINT32_MAX - (1U << 20))
         ptx_net_refuse(net,

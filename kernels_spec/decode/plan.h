@@ -54,9 +54,9 @@ typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
     uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
         sums, codebooks, ring;
-    uint32_t nearer;                                              /* for one token */
-    uint32_t routed, chosen, shares, ranks;                       /* with experts */
-    uint32_t turns, verdicts, row_squares, table, totals_of_rows; /* with rows */
+    uint32_t nearer;                                                     /* for one token */
+    uint32_t routed, chosen, shares, ranks;                              /* with experts */
+    uint32_t turns, verdicts, parts, row_squares, table, totals_of_rows; /* with rows */
     sums_room rooms[MOST_BODIES]; /* within `sums`; only products for one token start elsewhere */
     uint32_t bytes;
 } shared_layout;
@@ -83,6 +83,19 @@ typedef struct row_verdict {
     uint32_t status;                                         /* a sequence_status */
     uint64_t sequence[CACHE_STATE_BYTES / sizeof(uint64_t)]; /* a copy of its first bytes */
 } row_verdict;
+
+/* And with delta nets, of a part: the neighbouring rows of one step. */
+typedef struct part_move {
+    _Alignas(16) uint32_t row; /* its first */
+    uint32_t rows, base, new_base;
+    uint64_t from, to; /* the slots */
+} part_move;
+
+typedef struct part_list {
+    uint64_t listed; /* an mbarrier, for the producer */
+    uint32_t count;
+    part_move moves[MOST_ROWS];
+} part_list;
 
 typedef struct decode_plan {
     decode_spec spec; /* with its tuning filled in */
@@ -203,7 +216,7 @@ static inline uint32_t state_bytes(const decode_plan *plan)
 /* Whether a head's state comes through the ring, which must hold all of it. */
 static inline bool streams_states(const decode_plan *plan)
 {
-    return !plan->spec.has_rows && plan->net->delta.heads <= plan->layout.blocks &&
+    return (plan->spec.has_rows || plan->net->delta.heads <= plan->layout.blocks) &&
            2 * ceil_div(state_bytes(plan), plan->spec.tuning.chunk) <= plan->slots;
 }
 

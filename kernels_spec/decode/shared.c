@@ -119,6 +119,7 @@ static void place_all_but_ring(decode_plan *plan, const ptx_net *net)
     if (spec->has_rows) {
         s->turns = take_bytes(&end, 4 * sizeof(uint64_t));
         s->verdicts = take_bytes(&end, MOST_ROWS * sizeof(row_verdict));
+        s->parts = take_bytes(&end, net->deltas ? sizeof(part_list) : 0);
         s->row_squares = take_bytes(&end, n.row_squares * sizeof(float));
         s->table = take_bytes(&end, n.strips * TILE_ROWS * 2 * sizeof(uint32_t));
         s->totals_of_rows = s->fresh_rows = take_bytes(

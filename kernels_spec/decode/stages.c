@@ -1,5 +1,5 @@
 /* The loop over the layers, and the stages in it and around it. */
-#include "emitter.h"
+#include "delta.h"
 
 void ptxd_emit_stage(emitter *e)
 {

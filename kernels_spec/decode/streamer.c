@@ -179,13 +179,12 @@ void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uin
     move_on(e, &s->poller);
 }
 
-void ptxd_await_choice(const streamer *s)
+void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity)
 {
     const emitter *e = &s->e;
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_break_if(e->k,
-                 for_producer(e, is_phase_over(e, routed(e), ptx_and(ptx_not(s->choices), 1))));
+    ptx_break_if(e->k, for_producer(e, is_phase_over(e, mbarrier, parity)));
     ptx_val now = ptxd_prefetch_clock(e);
     ptxd_prefetch(&s->prefetcher, now, ptx_get(s->sent), ptx_bool(e->k, 1));
     ptxd_end_wait(e, tries, SHARED_POLL);

@@ -34,7 +34,8 @@ void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end);
 /* One chunk: `bytes` of keys, and from `half` on as many of values. It leaves the loop in hand if
  * patience runs out. */
 void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uint32_t half);
-void ptxd_await_choice(const streamer *s);
+/* For word from the consumers. */
+void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity);
 
 /* Sends what depends on the token, and the tape up to the last of that (inserts.c). */
 void ptxd_send_inserts(streamer *s);

@@ -1,5 +1,6 @@
 /* The whole token in one launch: embedding, every layer, the final norm, logits and argmax. */
 #include "calls.h"
+#include "delta.h"
 #include "kernels_spec/common/rank.h"
 #include "prefetcher.h"
 

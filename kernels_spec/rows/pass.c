@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "kernels_spec/decode/delta.h"
 #include "kernels_spec/decode/prefetcher.h"
 
 static void work(emitter *all)
@@ -119,6 +120,7 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
     e.calls = &calls;
     ptxd_open_prefetcher(&e);
     ptxr_open_exchange(&e);
+    ptxr_open_parts(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
         if (plan->trades_registers)
@@ -132,6 +134,7 @@ ptx_fn *ptxr_pass_kernel(ptx_module *m, const decode_plan *given, uint32_t rows)
     ptxd_fetch_codebooks(&e);
     PTX_IF(k, ptx_eq(e.warp, 0)) {
         ptxr_judge_rows(&e);
+        ptxr_list_parts(&e);
     }
     go_through_model(&e, work);
     end_pass(&e);

@@ -177,8 +177,13 @@ static inline ptx_val rank_in(const emitter *e, ptx_val expert, ptx_val row)
 
 /* ---- Stages ---- */
 
-void ptxr_emit_choice(const emitter *e);     /* choice.c */
-void ptxr_prefetch_states(const emitter *e); /* delta.c */
+void ptxr_emit_choice(const emitter *e); /* choice.c */
+
+/* For all threads, before the block's first barrier; and for the warp that has judged the rows
+ * (delta.c). */
+void ptxr_open_parts(const emitter *e);
+void ptxr_list_parts(const emitter *e);
+void ptxr_prefetch_states(const emitter *e);
 void ptxr_emit_delta(const emitter *e);
 
 void ptxr_emit_product(emitter *e);           /* product.c, for the workers */
