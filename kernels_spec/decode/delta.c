@@ -94,10 +94,15 @@ static delta_task task_of(const emitter *e, const delta_part *part, ptx_val head
     return t;
 }
 
-void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head)
+static void prefetch_piece(const emitter *e, const delta_part *part, ptx_val head, ptx_val piece)
 {
     const delta_task t = task_of(e, part, head);
-    ptxl_prefetch_delta(&t, ptx_add(e->lane, streams_states(e->plan) ? STATE_PIECES : 0));
+    ptxl_prefetch_delta(&t, ptx_add(piece, streams_states(e->plan) ? STATE_PIECES : 0));
+}
+
+void ptxd_prefetch_delta(const emitter *e, const delta_part *part, ptx_val head)
+{
+    prefetch_piece(e, part, head, e->lane);
 }
 
 /* Position 0 needs none, and its slot may not exist. */
@@ -174,8 +179,7 @@ void ptxd_prefetch_states(const emitter *e)
 {
     const uint32_t heads = e->plan->net->delta.heads;
     ptx_val index = ptx_mad(e->lane, e->blocks, e->block);
-    const delta_task t = task_of(e, e->delta, ptx_rem(index, heads));
-    ptxl_prefetch_delta(&t, ptx_div(index, heads));
+    prefetch_piece(e, e->delta, ptx_rem(index, heads), ptx_div(index, heads));
 }
 
 void ptxd_foresee_delta(const emitter *e, void (*prefetch)(const emitter *e))
