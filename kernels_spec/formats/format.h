@@ -102,7 +102,7 @@ typedef struct weight_format {
     unsigned code_shift[2];
     bool half_scales;
     /* Scales and offsets have few bits, so that an f16 holds their products with the codes, or
-     * nearly. The format has offsets or half_scales, and not both. */
+     * nearly. The format has offsets, or else half_scales and raised_codes. */
     bool integer_scales;
 
     /* Terms. The lane's four weights of a half (0 to 15) are the sum of one or two terms, each in

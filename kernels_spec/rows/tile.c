@@ -49,8 +49,10 @@ void ptxr_average_slices(const emitter *e, operand *x)
 
 /* A result is its sum times `outer`, plus that of the minimums times `outer_offset`. */
 typedef struct converted_tile {
-    half_tile halves;            /* unless it has minimums */
-    ptx_val scales[2], minimums; /* if it has */
+    half_tile halves;     /* unless its scales are integers */
+    ptx_val scales[2][2]; /* if they are, for each side: of the lane's two slices, or of each one's
+                             halves */
+    ptx_val minimums;
     ptx_val outer[2], outer_offset[2];
 } converted_tile;
 
@@ -66,7 +68,7 @@ static void convert_with_minimums(const weight_format *format, const weight_tile
         slice_scales s = {0};
         format->scales(tile, side, &s);
         ptx_val units = ptx_pack(PTX_F16X2, ptx_f32(k, even), ptx_f32(k, odd));
-        c->scales[side] =
+        c->scales[side][0] =
             s.bytes ? ptx_fma(ptx_bitcast(PTX_F16X2, ptx_prmt(s.bytes, 0x78, 0x4140)), units,
                               ptx_pack(PTX_F16X2, ptx_f32(k, -0x1p15 * even),
                                        ptx_f32(k, -0x1p15 * odd)))
@@ -89,7 +91,7 @@ static void fragments_of(const converted_tile *c, unsigned first, unsigned count
     for (unsigned step = first; step < first + count; step++) {
         ptx_val words[4];
         for (unsigned i = 0; i < 4; i++) {
-            ptx_val scale = ptx_half(PTX_F16, ptxd_from_owner(c->scales[i % 2], step / 4 * 2),
+            ptx_val scale = ptx_half(PTX_F16, ptxd_from_owner(c->scales[i % 2][0], step / 4 * 2),
                                      step / 2 % 2),
                     four = codes[step / 2][step % 2 * 2 + i % 2],
                     two = format->unmasked_codes
@@ -103,18 +105,47 @@ static void fragments_of(const converted_tile *c, unsigned first, unsigned count
     }
 }
 
+static ptx_val twice(ptx_val half)
+{
+    return ptx_pack(PTX_F16X2, half, half);
+}
+
 static void convert_centred(const weight_format *format, const weight_tile *tile, converted_tile *c)
 {
     for (int side = 0; side < 2; side++) {
         slice_scales s = {0};
         format->scales(tile, side, &s);
-        for (unsigned i = 0; i < 4; i++) {
-            const double whole = WHOLE_SCALE / (1 << format->code_shift[i % 2]);
-            ptx_val scale = s.scale[i % 2][i / 2];
-            c->halves.scales[side][i % 2][i / 2] =
-                ptx_pack(PTX_F16X2, ptx_mul(scale, whole), ptx_mul(scale, -0x1p-17 * whole));
-        }
+        for (unsigned odd = 0; odd < 2; odd++)
+            c->scales[side][odd] = ptx_mul(ptx_pack(PTX_F16X2, s.scale[odd][0], s.scale[odd][1]),
+                                           WHOLE_SCALE / (1 << format->code_shift[odd]));
         c->outer[side] = ptx_mul(s.outer, 0x1p24 / WHOLE_SCALE);
+    }
+}
+
+/* The scales of a slice's halves go in one shuffle. Codes are raised by 128, which the offsets take
+ * off. */
+static void centred_fragments(const converted_tile *c, unsigned first, unsigned count,
+                              ptx_val *fragments)
+{
+    ptx_val codes[SLICES][4], scales[2] = {NULL, NULL}, offsets[2] = {NULL, NULL};
+    c->halves.format->raised_codes(c->halves.tile, codes);
+    for (unsigned step = first; step < first + count; step++) {
+        const unsigned slice = step / 2, half = step % 2;
+        ptx_val words[4];
+        for (unsigned side = 0; side < 2; side++) {
+            if (!half) {
+                scales[side] = ptxd_from_owner(c->scales[side][slice % 2], slice);
+                offsets[side] = ptx_mul(scales[side], -0x1p-17);
+            }
+            ptx_val four = codes[slice][2 * half + side];
+
+            for (unsigned word = 0; word < 2; word++)
+                words[2 * word + side] = ptx_bitcast(
+                    PTX_U32, ptx_fma(ptx_bitcast(PTX_F16X2, two_codes(&c->halves, four, word)),
+                                     twice(ptx_half(PTX_F16, scales[side], half)),
+                                     twice(ptx_half(PTX_F16, offsets[side], half))));
+        }
+        fragments[step - first] = ptx_vec_of(words, 4);
     }
 }
 
@@ -180,6 +211,8 @@ static void multiply_scaled(const emitter *e, const weight_format *format, const
             ptx_sync_warp(e->k);
         if (c.minimums)
             fragments_of(&c, first, at_once, fragments);
+        else if (c.scales[0][0])
+            centred_fragments(&c, first, at_once, fragments);
         else
             ptxd_fragments(&c.halves, first, at_once, fragments);
         if (has_one_side(tile))
