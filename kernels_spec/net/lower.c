@@ -45,7 +45,8 @@ static uint32_t splits_of(const stage *s)
 
 /* In a pass, every block would read all of a long operand, which takes longer than its weights do.
  * So each has one split of K, and as many times the rows. The elementwise stage after it adds them
- * up. */
+ * up. Between experts, where the chain of stages sets the pace, even two groups one after the other
+ * are too slow. */
 static uint32_t splits_in_pass(const lowerer *l, const stage *s)
 {
     const uint32_t splits =
@@ -53,7 +54,9 @@ static uint32_t splits_in_pass(const lowerer *l, const stage *s)
     const bool is_simple = s->matrix_count == 1 && !s->norm.is_there &&
                            s->matrices[0].rows <= l->net->split_kblocks * KBLOCK_WEIGHTS &&
                            !home_of(l, l->drafts[s->index].head)->is_read_whole;
-    return is_simple && splits >= 4 && splits <= l->net->most_splits ? splits : 1;
+    return is_simple && splits >= (l->net->experts ? 2U : 4U) && splits <= l->net->most_splits
+               ? splits
+               : 1;
 }
 
 static view add_output(const lowerer *l, stage *s, buffer_kind kind, uint32_t width, uint32_t of)
