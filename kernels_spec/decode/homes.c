@@ -115,7 +115,7 @@ static void place_outputs(placer *p, const stage *s, uint32_t settled)
     const decode_plan *plan = p->plan;
     for (const view *out = s->outputs; out < s->outputs + s->output_count; out++) {
         const bool is_local = out->kind == BUFFER_LOCAL;
-        if (out->kind == BUFFER_CHOICE)
+        if (out->kind == BUFFER_CHOICE || plan->is_in_product[s->body])
             continue;
         if (!is_local && !runs_here(&plan->list, s)) {
             place_arrival(p, out);

@@ -91,6 +91,16 @@ static void accumulate(const worker *w, ptx_val condition, ptx_val sum, ptx_val 
     ptxd_keep_sum(condition, w->p->groups > 1 ? ptx_ne(w->group, 0) : NULL, sum, value);
 }
 
+static void map_input(const worker *w, ptx_val x[8])
+{
+    emitter maps = *w->e;
+    held_terms h;
+    maps.stage = body_of(&maps.plan->list, maps.stage->body - 1);
+    ptxd_evaluate(&maps, &(held_kblocks){1, {kblock_in(w, w->group)}, {ptx_bool(maps.k, 1)}}, &h);
+    for (unsigned i = 0; i < 8; i++)
+        x[i] = ptx_select(h.is_inside[i], h.values[maps.stage->output_terms[0]][i], 0);
+}
+
 /* RMSNorm's scalar is applied to the results, so that no warp waits for another here. */
 static void prepare_input(worker *w)
 {
@@ -103,7 +113,10 @@ static void prepare_input(worker *w)
             ptxd_four_of(e, vector, w->p->weights, kblock_in(w, w->group), half), 0, 4, PTX_NC);
     if (w->input.tag)
         (relays(w) ? relay_input : await_input)(w);
-    ptxd_words_values(e, &w->input, kblock_in(w, w->group), &w->words, x);
+    if (e->plan->is_in_product[e->stage->body - 1])
+        map_input(w, x);
+    else
+        ptxd_words_values(e, &w->input, kblock_in(w, w->group), &w->words, x);
     for (unsigned i = 0; norm->is_there && i < 8; i++) {
         squares = scale_add(x[i], x[i], squares);
         x[i] = scale_add(x[i], vector ? ptx_elem(weights[i / 4], i % 4) : NULL, NULL);

@@ -224,6 +224,35 @@ uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p)
 
 /* ---- The plan ---- */
 
+static bool only_feeds_product(const decode_plan *plan, const stage *s)
+{
+    const stage *next = s + 1;
+    if (s->kind != STAGE_ELEMENTWISE || has_norms(s) || s->output_count != 1 ||
+        next->kind != STAGE_PRODUCT || has_experts(next) || next->layer != s->layer ||
+        gives_logits(next) || plan->layout.products[next->body].teams > 1)
+        return false;
+    bool does = plan->list.buffers[s->outputs[0].buffer].last_reader == next->index &&
+                next->width == s->width;
+    for (uint32_t i = 0; i < next->input_count; i++)
+        does &= (next->inputs[i].buffer == s->outputs[0].buffer) == !i;
+    for (uint32_t i = 0; i < s->input_count; i++)
+        does &= s->inputs[i].kind != BUFFER_LOCAL;
+    return does;
+}
+
+/* The two bodies must go together in every layer. */
+static void move_maps_into_products(decode_plan *plan)
+{
+    const stage_list *list = &plan->list;
+    for (uint32_t body = 0; !plan->spec.has_rows && body + 1 < list->body_count; body++) {
+        plan->is_in_product[body] = true;
+        for (const stage *s = list->stages; s + 1 < list->stages + list->count; s++)
+            if (s->body == body || s[1].body == body + 1)
+                plan->is_in_product[body] &=
+                    s->body == body && s[1].body == body + 1 && only_feeds_product(plan, s);
+    }
+}
+
 /* At most, in a block's ring. Each run starts a chunk in each group. */
 static uint64_t bytes_of_experts(const decode_plan *plan, const stage *s)
 {
@@ -272,7 +301,7 @@ static void check_widths(const decode_plan *plan, ptx_net *net)
         ptx_net_refuse(net, "this model takes at least %u warps", warps);
     const uint32_t widest = plan->spec.tuning.warps * WARP * MOST_HELD;
     for (const stage *s = plan->list.stages; s < plan->list.stages + plan->list.count; s++)
-        if (s->kind == STAGE_ELEMENTWISE && s->width > widest &&
+        if (s->kind == STAGE_ELEMENTWISE && s->width > widest && !plan->is_in_product[s->body] &&
             (!plan->spec.has_rows || has_norms(s)))
             ptx_net_refuse(net,
                            "with %u warps, norms between products take up to %u values, not %u",
@@ -322,6 +351,7 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     if (!ptxl_lay_out(net, &plan->list, room, spec->blocks,
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;
+    move_maps_into_products(plan);
     check_widths(plan, net);
     plan_for_busy_memory(plan);
     ptxd_place_buffers(plan, net);

@@ -102,6 +102,9 @@ typedef struct decode_plan {
     const ptx_net *net;
     stage_list list;
     tape_layout layout;
+    /* By body, for one token: maps that only the next product reads. Its workers then work them out
+     * for their own k-blocks, which takes no shared memory and no barrier. */
+    bool is_in_product[MOST_BODIES];
     buffer_home *homes; /* by buffer; then, by attention, those of its partials */
     uint32_t finishers, spare_warps, prefetchers, producers; /* after the consumers, in order */
     uint32_t threads;

@@ -59,13 +59,14 @@ uint32_t ptxd_place_rooms(decode_plan *plan, uint32_t start)
     return bytes;
 }
 
-/* An elementwise stage and a choice end with a barrier, and one comes before the logits. Attention
- * and a delta net have one before they write, but may have no task for a block. */
+/* An elementwise stage of its own and a choice end with a barrier, and one comes before the logits.
+ * Attention and a delta net have one before they write, but may have no task for a block. */
 static bool is_written_next(const decode_plan *plan, const stage *s)
 {
     const stage_list *list = &plan->list;
     const stage *next = s + 1, *end = list->stages + list->count;
-    while (next < end && (next->kind == STAGE_ATTENTION || next->kind == STAGE_DELTA))
+    while (next < end && (next->kind == STAGE_ATTENTION || next->kind == STAGE_DELTA ||
+                          plan->is_in_product[next->body]))
         next++;
     if (next == end || !is_plain_product(list, next->body))
         return false;

@@ -46,7 +46,8 @@ static bool is_ever_run(const stage_list *list, uint32_t body)
 static void emit_body(emitter *e, uint32_t body, body_fn each)
 {
     e->stage = body_of(&e->plan->list, body);
-    if (!is_ever_run(&e->plan->list, body) || (e->has_part && !e->has_part(e)))
+    if (!is_ever_run(&e->plan->list, body) || e->plan->is_in_product[body] ||
+        (e->has_part && !e->has_part(e)))
         return;
     ptx_val is_there = ptxd_is_in_layer(e);
     ptx_comment(e->k, "==== %s ====", ptxn_stage_name(e->plan->net, e->stage));

@@ -102,8 +102,8 @@ TEST(one_token_has_no_race_among_experts_and_delta_nets)
         assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0)); /* to a slot that has no memory */
         free(test_feed(&t, (uint32_t[]){3}, 1, 1, PTX_PATH_DECODE));
         test_match_reference(&t, 0, 2, false);
-        if (i < 2) /* attention's gate, and the shared expert's map */
-            assert_int_equal(count_of(ptx_model_get_info(t.model)->text, "==== elementwise"), 2);
+        if (i < 2) /* products work out attention's gate, and the shared expert's map */
+            assert_int_equal(count_of(ptx_model_get_info(t.model)->text, "==== elementwise"), 0);
         test_close_model(&t);
         ptx_device_close(device);
     }
