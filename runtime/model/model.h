@@ -16,11 +16,10 @@ typedef struct uploader uploader;
 typedef struct batch batch;
 typedef struct split split; /* runtime/split */
 
-typedef struct model_kernel {
+typedef struct model_program {
     ptx_module *module;
     ptx_program *program;
-    ptx_named_kernel kernel;
-} model_kernel;
+} model_program;
 
 typedef struct model_tensor {
     bool is_set;
@@ -44,7 +43,8 @@ struct ptx_model {
     bool owns_memory, has_exponents;
     uploader *uploader;
     /* For strided caches and for paged ones; or with rows, for up to 8 and for up to 16. */
-    model_kernel kernels[2];
+    ptx_named_kernel kernels[2];
+    model_program program, paged_program;
     ptx_program *cache_program;
     ptx_named_kernel rewinder, page_mover, cache_copier, state_keeper;
 

@@ -29,7 +29,7 @@ ptx_status ptx_queue_pass(const ptx_model *model, ptx_stream *stream, const step
     for (const step_part *part = parts; part < parts + count; outputs += part++->outputs)
         for (uint32_t i = 0; i < part->count; i++)
             rows[used++] = row_of(model, part, i);
-    return PTX_LAUNCH(stream, &model->kernels[used > ROW_GROUP].kernel, NULL,
+    return PTX_LAUNCH(stream, &model->kernels[used > ROW_GROUP], NULL,
                       PTX_ARG("tapes", model->memory), PTX_ARG("vectors", model->vectors),
                       PTX_ARG("exponents", model->exponents), PTX_ARG("scratch", model->scratch),
                       PTX_ARG("count", used), PTX_ARG("wants_output", outputs),

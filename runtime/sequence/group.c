@@ -44,7 +44,7 @@ static ptx_status queue_token(const ptx_model *model, ptx_stream *stream, const 
     const ptx_sequence *s = g->sequences[0];
     const step_part *part = g->parts;
     return PTX_LAUNCH(
-        stream, &model->kernels[s->cache.table != 0].kernel, NULL, PTX_ARG("tapes", model->memory),
+        stream, &model->kernels[s->cache.table != 0], NULL, PTX_ARG("tapes", model->memory),
         PTX_ARG("vectors", model->vectors), PTX_ARG("scratch", s->scratch),
         PTX_ARG("sequence", s->state), PTX_ARG("token_at", part->tokens ? 0 : part->device_tokens),
         PTX_ARG("logits", part->logits), PTX_ARG("best", part->best),

@@ -159,9 +159,10 @@ TEST(the_products_of_many_formats_share_one_function)
                                            .tuning = "warps=8,splits=1"};
         test_model t = test_open_model(test_shape(shape), NULL, &options, 0);
         const char *text = ptx_model_get_info(t.model)->text;
-        assert_in_range(count_of(text, "// In "), 13, 17);
+        const size_t kernels = 1 + i % 2;
+        assert_in_range(count_of(text, "// In "), 13 * kernels, 17 * kernels);
         if (i % 2)
-            assert_in_range(count_of(text, "// Matrix "), 1, 5);
+            assert_in_range(count_of(text, "// Matrix "), kernels, 5 * kernels);
         else /* for one token, the short products before these stay in line */
             assert_int_equal(
                 count_of(strstr(strstr(text, "==== out"), i ? "==== experts_up" : "==== gate_up"),
