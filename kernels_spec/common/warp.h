@@ -54,6 +54,11 @@ static inline ptx_val ceil_div_val(ptx_val a, ptx_val b)
     return ptx_div(ptx_add(a, ptx_sub(b, 1)), b);
 }
 
+static inline ptx_val round_up_val(ptx_val a, uint32_t multiple)
+{
+    return ptx_mul(ptx_div(ptx_add(a, multiple - 1), multiple), multiple);
+}
+
 static inline uint32_t ceil_div(uint32_t a, uint32_t b)
 {
     return a / b + (a % b != 0);

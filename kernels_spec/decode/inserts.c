@@ -108,7 +108,7 @@ static void send_runs(const streamer *s)
 static void send_experts(const streamer *s)
 {
     send_tape_until(s, ptxd_streamed_before(&s->e));
-    ptxd_await_phase(s, routed(&s->e), ptx_and(ptx_not(s->choices), 1));
+    ptxd_await_choice(s);
     (s->e.plan->spec.has_rows ? send_runs : send_shares)(s);
 }
 

@@ -333,8 +333,7 @@ void ptxd_multiply_share(emitter *e, const product_plan *p, const share *s, ptx_
         return;
     }
     ptx_set(e->k, e->cursor, ptxd_next_chunk(e));
-    ptx_val chunk = ptx_u32(e->k, e->plan->spec.tuning.chunk),
-            in_ring = ptx_mul(ceil_div_val(PLACED_BY_LAYER(e, 0, round_bytes), chunk), chunk),
+    ptx_val in_ring = round_up_val(PLACED_BY_LAYER(e, 0, round_bytes), e->plan->spec.tuning.chunk),
             end = ptx_mad(in_ring, p->stage->experts.choices, e->cursor);
     if (is_in_team)
         walk_experts(e, p, s, round, ptxd_expert_teams(e->plan, e->stage), in_ring);

@@ -235,3 +235,55 @@ void ptxd_stop_prefetcher(const emitter *e)
 {
     tell(e, ptx_u32(e->k, UINT32_MAX));
 }
+
+/* ---- Experts ---- */
+
+/* The pieces are spread evenly, so that every block finds as many. The rows are expected to choose
+ * over a quarter of the experts. */
+expert_guess ptxd_begin_guess(const emitter *e)
+{
+    const decode_plan *plan = e->plan;
+    const stage *s = e->stage;
+    const uint32_t chunk = chunk_bytes(e), pieces = plan->spec.tuning.lead * 3 / 2 / chunk;
+    uint64_t bytes = UINT64_MAX;
+    if (!plan->spec.has_rows || !plan->spec.bulk_copies || !plan->prefetch_period ||
+        s->inputs[0].choices > 1)
+        return (expert_guess){0};
+    for (const stage *like = s; like < plan->list.stages + plan->list.count; like++) {
+        uint64_t own = 0;
+        for (uint32_t i = 0; i < s->matrix_count && like->body == s->body; i++)
+            own += (uint64_t)s->experts.count *
+                   plan->layout.placements[like->matrices[i].index].expert_bytes;
+        bytes = own && own < bytes ? own : bytes;
+    }
+    const uint64_t apart = bytes / chunk / pieces / plan->layout.blocks * chunk;
+    if (!apart || apart * plan->layout.blocks > UINT32_MAX)
+        return (expert_guess){0};
+    ptx_val start =
+                ptx_pack(PTX_U64, PLACED_BY_LAYER(e, 0, start), PLACED_BY_LAYER(e, 0, start_high)),
+            is_likely =
+                ptx_ge(ptx_mul(ptx_arg(e->k, "count"), 3 * s->experts.choices), s->experts.count);
+    return (expert_guess){
+        ptx_offset(ptx_arg(e->k, "tapes"), ptx_mad_wide(e->block, (uint32_t)apart, start)),
+        (uint32_t)apart * plan->layout.blocks,
+        ptx_var_from(e->k, ptx_select(is_likely, pieces, ptx_u32(e->k, 0))),
+        ptx_var_from(e->k, ptxd_clock(e))};
+}
+
+/* At two thirds of the prefetcher's pace, since the polls that it holds up are all on the way to
+ * the choice. Like the tape's, it stands back for a scan. */
+void ptxd_guess(const emitter *e, const expert_guess *g, ptx_val is_ring_drained)
+{
+    ptx_fn *k = e->k;
+    ptx_var scans = ptx_var_new(k, PTX_U32);
+    ptx_load_ordered(k, scans, progress(e), PTX_RELAXED | PTX_CTA);
+    ptx_val now = ptxd_clock(e),
+            is_time = ptx_ge(ptx_sub(now, g->last_step), e->plan->prefetch_period * 4 / 3),
+            is_idle = ptx_and(is_ring_drained, ptx_eq(ptx_and(scans, 1), 0));
+    PTX_IF(k, ptx_and(ptx_and(is_time, is_idle), ptx_ne(g->left, 0))) {
+        ptx_set(k, g->left, ptx_sub(g->left, 1));
+        ptx_set(k, g->last_step, now);
+        prefetch(e, ptx_offset(g->start, ptx_mul_wide(g->left, g->stride)),
+                 ptx_u32(k, chunk_bytes(e)), chunk_bytes(e));
+    }
+}

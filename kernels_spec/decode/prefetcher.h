@@ -40,6 +40,17 @@ ptx_val ptxd_prefetch_clock(const emitter *e);
 void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full);
 void ptxd_stop_prefetcher(const emitter *e);
 
+/* For the producer of a pass, while it waits for the choice of the experts in hand. Where the rows
+ * will choose a good part of them, it fetches some of every one. */
+typedef struct expert_guess {
+    ptx_val start; /* of the block's first piece; NULL if it never guesses */
+    uint32_t stride;
+    ptx_var left, last_step;
+} expert_guess;
+
+expert_guess ptxd_begin_guess(const emitter *e);
+void ptxd_guess(const emitter *e, const expert_guess *g, ptx_val is_ring_drained);
+
 /* For the consumers, around their scan of the cache. */
 typedef enum scan_moment { SCAN_BEGINS = 1, SCAN_IS_OVER = 2 } scan_moment;
 void ptxd_tell_prefetcher(const emitter *e, scan_moment when);

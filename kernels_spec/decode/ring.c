@@ -42,7 +42,7 @@ ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset)
 
 ptx_val ptxd_next_chunk(const emitter *e)
 {
-    return ptx_mul(ptx_div(ptx_add(e->cursor, chunk_bytes(e) - 1), chunk_bytes(e)), chunk_bytes(e));
+    return round_up_val(ptx_get(e->cursor), chunk_bytes(e));
 }
 
 void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity)

@@ -166,7 +166,10 @@ void ptxd_run_task(const emitter *e, const task *t, const task_steps *steps)
                  ptx_rem(e->lane, 4),
                  .cached_end = ptx_min(t->fresh, t->end),
                  t->chunks ? ptx_ne(t->chunks, 0) : ptx_bool(k, 0)};
-    ptxd_tell_prefetcher(e, SCAN_BEGINS);
+    /* A short scan leaves memory idle, in which a pass fetches experts. */
+    PTX_IF(k, e->row && e->plan->net->experts ? t->is_split : ptx_bool(k, 1)) {
+        ptxd_tell_prefetcher(e, SCAN_BEGINS);
+    }
     ptx_val start = ptx_mad(e->warp, STEP, t->begin);
     ptx_val unfetched =
         ptx_select(t->is_split, ptx_add(t->begin, ptxd_prefetched_positions(e, head_dim)), 0);

@@ -190,6 +190,24 @@ void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity)
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
+/* Memory is idle once the consumers are through with the experts before, which leaves half the ring
+ * or less to read. */
+void ptxd_await_choice(const streamer *s)
+{
+    const emitter *e = &s->e;
+    const expert_guess guess = ptxd_begin_guess(e);
+    ptx_val parity = ptx_and(ptx_not(s->choices), 1);
+    if (!guess.start) {
+        ptxd_await_phase(s, routed(e), parity);
+        return;
+    }
+    ptx_var tries;
+    ptxd_begin_wait(e, &tries);
+    ptx_break_if(e->k, is_phase_over(e, routed(e), parity));
+    ptxd_guess(e, &guess, holds(e, &s->poller, IS_HUNGRY));
+    ptxd_end_wait(e, tries, SHARED_POLL);
+}
+
 void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched)
 {
     ptx_fn *k = e->k;

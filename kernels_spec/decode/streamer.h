@@ -36,6 +36,7 @@ void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end);
 void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uint32_t half);
 /* For word from the consumers. */
 void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity);
+void ptxd_await_choice(const streamer *s);
 
 /* Sends what depends on the token, and the tape up to the last of that (inserts.c). */
 void ptxd_send_inserts(streamer *s);

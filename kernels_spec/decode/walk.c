@@ -35,9 +35,7 @@ share ptxd_share(const emitter *e, const product_plan *p, ptx_val round)
 static ptx_val bytes_of_tile(const stretch *s, ptx_val rows, ptx_val pitch)
 {
     ptx_val bytes = tile_bytes_val(rows, pitch);
-    return s->tile_unit
-               ? ptx_mul(ptx_div(ptx_add(bytes, s->tile_unit - 1), s->tile_unit), s->tile_unit)
-               : bytes;
+    return s->tile_unit ? round_up_val(bytes, s->tile_unit) : bytes;
 }
 
 static ptx_val strip_bytes(const stretch *s, ptx_val rows)
