@@ -163,6 +163,51 @@ TEST(random_nets_compute_what_they_describe)
     }
 }
 
+/* The first mix goes straight into attention, and has more parts than a lane waits for at once. The
+ * second's matrices end in short strips, and its down has two groups with a short k-block. The
+ * third's scores are a mix, so no dense product comes between two choices. */
+static void check_mixtures(ptx_device *device, const ptx_model_options *options)
+{
+    twins t = twins_new(true);
+    const twin *x = twin_embed(&t, 72);
+    PTX_LAYERS(t.net, layer, 2) {
+        t.layer = (int)layer;
+        const twin *input = twin_norm(&t, x, "norm"),
+                   *heads =
+                       twin_heads(&t,
+                                  twin_mixture(&t, input, twin_linear(&t, input, "all", 16, false),
+                                               16, "a", 8, 32),
+                                  16),
+                   *y = twin_linear(&t, twin_attention(&t, heads, heads, heads, 0, true), "out", 72,
+                                    false);
+        input = twin_norm(&t, twin_apply(&t, TWIN_PLUS, x, y), NULL);
+        y = twin_mixture(&t, input, twin_linear(&t, input, "some", 5, true), 2, "b", 552, 8);
+        x = twin_apply(&t, TWIN_PLUS, x, twin_mixture(&t, input, y, 8, "c", 8, 72));
+    }
+    t.layer = -1;
+    const twin *hidden = twin_norm(&t, x, "norm"),
+               *logits = twin_linear(&t, hidden, "logits", TWIN_VOCAB, false);
+    ptx_net_logits(logits->act);
+    twin_check(device, t.net, options, logits, hidden);
+    twins_free(&t);
+}
+
+/* With 20 blocks, some have no strip of an expert. */
+TEST(mixtures_compute_what_they_describe_and_have_no_race)
+{
+    static const char *const devices[] = {"sim:sm=90,sms=3,checks=511",
+                                          "sim:sm=80,sms=20,seed=1,checks=511"};
+    for (size_t i = 0; i < 2 * COUNT_OF(devices); i++) {
+        ptx_device *device;
+        assert_ok(ptx_device_open(devices[i / 2], NULL, &device));
+        const ptx_model_options options = {sizeof options, .blocks = i / 2 ? 20 : 3,
+                                           .rows = i % 2 ? 6 : 1, .tuning = "warps=2"};
+        check_mixtures(device, &options);
+        ptx_device_close(device);
+    }
+    check_mixtures(test_device(), &(ptx_model_options){sizeof(ptx_model_options), .rows = 6});
+}
+
 /* ---- What is refused ---- */
 
 static ptx_act begin(ptx_net **net)

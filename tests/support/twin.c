@@ -201,6 +201,89 @@ const twin *twin_attention(twins *t, const twin *q, const twin *k, const twin *v
     return y;
 }
 
+typedef struct expert_linear {
+    ptx_act act;
+    uint32_t length, rows;
+    float *matrices, *biases, *scales; /* the last two may be NULL */
+} expert_linear;
+
+typedef struct expert_choice {
+    ptx_act act;
+    uint32_t experts;
+    const char *name;
+} expert_choice;
+
+static float *declared_vector(const twins *t, const char *name, const char *ending, size_t length)
+{
+    ptx_net_declare(t->net, name_of(t, name, ending).text, PTX_FORMAT_F32, NULL, 0);
+    return weights_of(name_of(t, name, ending).text, length, 0);
+}
+
+static expert_linear new_linear(const twins *t, const expert_choice *c, ptx_act x, const char *part,
+                                uint32_t rows)
+{
+    char name[48];
+    (void)snprintf(name, sizeof name, "%s_%s", c->name, part);
+    const size_t all = (size_t)rows * c->experts;
+    expert_linear l = {NULL, ptx_net_width(x), .rows = rows};
+    l.matrices = weights_of(name_of(t, name, ".weight").text, l.length, all);
+    l.biases = strcmp(part, "up") != 0 ? declared_vector(t, name, ".bias", all) : NULL;
+    l.scales = strcmp(part, "gate") != 0 ? declared_vector(t, name, ".scale", c->experts) : NULL;
+    l.act = ptx_net_expert_linear(x, c->act, name, rows);
+    return l;
+}
+
+static double result_of(const expert_linear *l, size_t expert, size_t row, const double *x)
+{
+    double sum = 0;
+    for (size_t i = 0; i < l->length; i++)
+        sum += l->matrices[(expert * l->rows + row) * l->length + i] * x[i];
+    return sum * (l->scales ? l->scales[expert] : 1) +
+           (l->biases ? l->biases[expert * l->rows + row] : 0);
+}
+
+/* Before the shares are brought to a sum of 1. */
+static double weight_of(const double *scores, uint32_t experts, uint32_t choices, uint32_t expert)
+{
+    uint32_t better = 0;
+    for (uint32_t i = 0; i < experts; i++)
+        better += scores[i] > scores[expert];
+    return better < choices ? exp(scores[expert]) : 0;
+}
+
+const twin *twin_mixture(twins *t, const twin *x, const twin *scores, uint32_t choices,
+                         const char *name, uint32_t inner, uint32_t width)
+{
+    const expert_choice c = {ptx_net_top_k(scores->act, choices, 1), scores->width, name};
+    expert_linear l[3] = {new_linear(t, &c, x->act, "gate", inner)};
+    l[1] = new_linear(t, &c, x->act, "up", inner);
+    l[2] = new_linear(t, &c, ptx_net_map(ptx_swiglu, l[0].act, l[1].act), "down", width);
+    twin *y = add(t, ptx_net_mix(l[2].act), width, 0);
+    double *hidden = test_zeroed(inner, sizeof *hidden);
+    for (uint32_t token = 0; token < TWIN_TOKENS; token++) {
+        double total = 0;
+        for (uint32_t expert = 0; expert < c.experts; expert++) {
+            const double weight = weight_of(scores->at[token], c.experts, choices, expert);
+            total += weight;
+            for (uint32_t i = 0; i < inner; i++) {
+                const double gate = result_of(&l[0], expert, i, x->at[token]);
+                hidden[i] = gate / (1 + exp(-gate)) * result_of(&l[1], expert, i, x->at[token]);
+            }
+            for (uint32_t i = 0; i < width; i++)
+                y->at[token][i] += weight * result_of(&l[2], expert, i, hidden);
+        }
+        for (uint32_t i = 0; i < width; i++)
+            y->at[token][i] /= total;
+    }
+    for (size_t i = 0; i < COUNT_OF(l); i++) {
+        free(l[i].matrices);
+        free(l[i].biases);
+        free(l[i].scales);
+    }
+    free(hidden);
+    return y;
+}
+
 /* Narrow random nets magnify the rounding of f16 operands more than models do. */
 static void hold_to(const float *found, const twin *expected, const char *what, uint32_t path,
                     bool has_rows)
@@ -226,7 +309,9 @@ void twin_check(ptx_device *device, ptx_net *net, const ptx_model_options *optio
             ptx_net_declare(net, t->name, PTX_FORMAT_F32, NULL, 0);
     assert_ok(ptx_model_from_net(device, net, options, &model));
     for (size_t i = 0; (t = ptx_net_tensor_at(net, i)); i++) {
-        float *weights = weights_of(t->name, t->dims[0], !t->is_vector ? t->dims[1] : 0);
+        const size_t floats = t->bytes / sizeof(float);
+        float *weights = t->is_vector ? weights_of(t->name, floats, 0)
+                                      : weights_of(t->name, t->dims[0], floats / t->dims[0]);
         assert_ok(ptx_model_set_named(model, t->name, weights, t->bytes));
         free(weights);
     }

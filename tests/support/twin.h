@@ -40,6 +40,11 @@ const twin *twin_apply(twins *t, twin_map map, const twin *a, const twin *b);
 const twin *twin_attention(twins *t, const twin *q, const twin *k, const twin *v, uint32_t window,
                            bool turns);
 
+/* The best `choices` by `scores` of experts that each have a gate with a bias, an up with a scale,
+ * and a down with both. */
+const twin *twin_mixture(twins *t, const twin *x, const twin *scores, uint32_t choices,
+                         const char *name, uint32_t inner, uint32_t width);
+
 /* Makes a model of a net that has its logits, and holds both paths to `logits` and `hidden`. */
 void twin_check(ptx_device *device, ptx_net *net, const ptx_model_options *options,
                 const twin *logits, const twin *hidden);

@@ -64,7 +64,7 @@ TEST(no_token_depends_on_its_company)
     }
 }
 
-/* Among the experts' shares are those of 8 rows, of 16 and 8, and of 16 and 10. */
+/* For one token, among the experts' shares are those of 8 rows, of 16 and 8, and of 16 and 10. */
 TEST(a_tile_of_up_to_eight_rows_is_folded_with_the_right_sums)
 {
     static const char *const shapes[] = {
@@ -107,6 +107,64 @@ TEST(one_token_has_no_race_among_experts_and_delta_nets)
         test_close_model(&t);
         ptx_device_close(device);
     }
+}
+
+/* The last part has no state yet, so a block's states may start anywhere in its tape. */
+TEST(a_pass_has_no_race_among_experts_and_delta_nets)
+{
+    static const char *const shapes[] = {
+        "tiny-qwen35moe --set layers=2 --set period=2 --set delta_dim=32" TEST_SMALL,
+        "tiny-gemma4-moe --set layers=2 --set period=2" TEST_SMALL};
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        char name[64];
+        ptx_device *device;
+        (void)snprintf(name, sizeof name, "sim:sm=%d,sms=5,seed=%zu,checks=511", i % 2 ? 80 : 90,
+                       i);
+        assert_ok(ptx_device_open(name, NULL, &device));
+        test_model t =
+            test_open_model(test_shape(shapes[i / 2]), device,
+                            &(ptx_model_options){sizeof(ptx_model_options), .rows = 3}, 8);
+        const test_model fresh = test_another_sequence(&t, NULL, 8);
+        const uint32_t tokens[] = {3, 1, 4};
+        float *alone = test_feed(&t, tokens, 3, 1, PTX_PATH_DECODE);
+        const size_t row = sizeof(float) * t.vocab;
+        const ptx_devptr logits = test_upload(device, NULL, 2 * row);
+        const ptx_step steps[] = {
+            {sizeof *steps, t.sequence, tokens + 2, .count = 1, logits},
+            {sizeof *steps, fresh.sequence, tokens, .count = 2, logits + row}};
+        assert_ok(ptx_sequence_rewind(t.sequence, NULL, 2));
+        assert_ok(ptx_model_step(t.model, NULL, steps, 2));
+        assert_ok(ptx_sequence_wait(t.sequence, NULL, NULL));
+        float *together = test_download(device, logits, 2 * row);
+        assert_memory_equal(together, alone + (size_t)2 * t.vocab, row);
+        assert_memory_equal(together + t.vocab, alone + t.vocab, row);
+        free(together);
+        free(alone);
+        ptx_free(device, logits);
+        ptx_sequence_free(fresh.sequence);
+        test_close_model(&t);
+        ptx_device_close(device);
+    }
+}
+
+TEST(fetching_experts_before_they_are_chosen_changes_no_bit)
+{
+    const char *path = test_shape(TEST_EXPERTS " --mix f16");
+    const uint32_t tokens[] = {3, 1, 4, 1};
+    float *found[2];
+    for (size_t i = 0; i < COUNT_OF(found); i++) {
+        const ptx_model_options options = {sizeof options, .blocks = 2, .rows = 4,
+                                           .tuning = i ? "lead=20000" : "lead=1"};
+        test_model t = test_open_model(path, NULL, &options, 0);
+        const uint32_t sm = ptx_device_get_info(t.device)->sm;
+        assert_int_equal(count_of(ptx_model_get_info(t.model)->text, "bulk.prefetch"),
+                         i && sm >= 90 && sm < 120);
+        found[i] = test_feed(&t, tokens, 4, 4, PTX_PATH_DECODE);
+        assert_memory_equal(found[i], found[0], 4 * sizeof(float) * t.vocab);
+        test_close_model(&t);
+    }
+    free(found[0]);
+    free(found[1]);
 }
 
 /* The last layer leaves out the tokens before the first output. */
