@@ -182,7 +182,7 @@ const char *test_shape(const char *shape)
         test_skip("it needs Python's numpy");
     path = path ? path : test_path("shape.gguf");
     (void)remove(path);
-    assert_shell(0, "", "python3 tools/make_gguf.py %s %s --seed 1", shape, path);
+    assert_shell(0, "", "python3 tools/make_gguf.py --seed 1 %s %s", shape, path);
     return path;
 }
 

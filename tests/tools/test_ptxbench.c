@@ -35,6 +35,19 @@ TEST(a_past_that_cannot_be_planted_is_checked_by_the_other_path)
                  test_tiny_model(0));
 }
 
+/* At the first token after this past, the two paths take different experts. */
+TEST(a_near_tie_at_the_one_timed_token_is_no_failure)
+{
+    assert_shell(
+        0, "path_error",
+        "ptxbench decode %s --depth 9 --tokens 1 --rows 16 --no-generate --runs 1 --device "
+        "sim:sm=90,sms=1 --tuning sums=2048",
+        test_shape("tiny-qwen35moe --mix f16 --seed 5061 --set hidden=96 --set vocab=515 --set "
+                   "kv_heads=3 --set heads=9 --set period=2 --set layers=3 --set experts=33 --set "
+                   "experts_used=4 --set expert_ffn=64 --set shared_ffn=32 --set delta_key_heads=2 "
+                   "--set delta_value_heads=6 --set delta_dim=48"));
+}
+
 TEST(tables_has_the_columns_of_the_manual_and_goes_on_after_a_failure)
 {
     const char *printed = test_path("tables.md");

@@ -173,14 +173,16 @@ static int check(decode_bench *d)
     return CLI_OK;
 }
 
-/* For a past that was fed, and not planted. */
+/* For a past that was fed, and not planted. It takes several tokens, since a router's near-tie may
+ * spoil one. */
 static int check_by_batch(decode_bench *d)
 {
     char note[NOTE_BYTES];
-    uint32_t *tokens = memory_zeroed(d->tokens, sizeof *tokens);
-    for (uint64_t i = 0; i < d->tokens; i++)
+    const uint64_t count = d->tokens + CHECKED_TOKENS;
+    uint32_t *tokens = memory_zeroed(count, sizeof *tokens);
+    for (uint64_t i = 0; i < count; i++)
         tokens[i] = token_at(d, i);
-    const ptx_step step = {sizeof step, d->sequence, tokens, .count = d->tokens};
+    const ptx_step step = {sizeof step, d->sequence, tokens, .count = count};
     const int code =
         agreement_check(&d->bench, &step, d->depth->positions,
                         (bench_figure){"path_error", .unit = "relative", .note = note_of(d, note)});
