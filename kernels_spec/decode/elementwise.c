@@ -117,7 +117,7 @@ static void add_source(row_work *w, uint32_t input, uint32_t split)
 {
     const stage *s = w->e->stage;
     emitter own = *w->e;
-    if (w->count == most(MOST_POLLED / w->held->turns, s->input_count))
+    if (w->count >= s->input_count && (w->count + 1) * w->held->turns > MOST_POLLED)
         take_sources(w);
     own.rank = s->inputs[input].splits > 1 ? ptx_u32(own.k, split) : own.rank;
     source *added = &w->sources[w->count++];

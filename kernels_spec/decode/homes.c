@@ -140,6 +140,35 @@ static void place_outputs(placer *p, const stage *s, uint32_t settled)
     }
 }
 
+static bool only_feeds_product(const decode_plan *plan, const stage *s)
+{
+    const stage *next = s + 1;
+    if (s->kind != STAGE_ELEMENTWISE || has_norms(s) || s->output_count != 1 ||
+        next->kind != STAGE_PRODUCT || has_experts(next) || next->layer != s->layer ||
+        gives_logits(next) || plan->layout.products[next->body].teams > 1)
+        return false;
+    bool does = plan->list.buffers[s->outputs[0].buffer].last_reader == next->index &&
+                next->width == s->width;
+    for (uint32_t i = 0; i < next->input_count; i++)
+        does &= (next->inputs[i].buffer == s->outputs[0].buffer) == !i;
+    for (uint32_t i = 0; i < s->input_count; i++)
+        does &= s->inputs[i].kind != BUFFER_LOCAL;
+    return does;
+}
+
+/* The two bodies must go together in every layer. */
+static void move_maps_into_products(decode_plan *plan)
+{
+    const stage_list *list = &plan->list;
+    for (uint32_t body = 0; !plan->spec.has_rows && body + 1 < list->body_count; body++) {
+        plan->is_in_product[body] = true;
+        for (const stage *s = list->stages; s + 1 < list->stages + list->count; s++)
+            if (s->body == body || s[1].body == body + 1)
+                plan->is_in_product[body] &=
+                    s->body == body && s[1].body == body + 1 && only_feeds_product(plan, s);
+    }
+}
+
 void ptxd_place_buffers(decode_plan *plan, ptx_net *net)
 {
     const stage_list *list = &plan->list;
@@ -147,6 +176,7 @@ void ptxd_place_buffers(decode_plan *plan, ptx_net *net)
     placer p = {plan, calloc(homes, sizeof *p.places),
                 .place_of = calloc(homes, sizeof *p.place_of),
                 .ends = {round_up(sizeof(decode_state), 128)}};
+    move_maps_into_products(plan);
     free(plan->homes);
     plan->homes = calloc(homes, sizeof *plan->homes);
     if (p.places && p.place_of && plan->homes) {

@@ -224,35 +224,6 @@ uint32_t ptxd_most_chunks(const decode_plan *plan, const product_plan *p)
 
 /* ---- The plan ---- */
 
-static bool only_feeds_product(const decode_plan *plan, const stage *s)
-{
-    const stage *next = s + 1;
-    if (s->kind != STAGE_ELEMENTWISE || has_norms(s) || s->output_count != 1 ||
-        next->kind != STAGE_PRODUCT || has_experts(next) || next->layer != s->layer ||
-        gives_logits(next) || plan->layout.products[next->body].teams > 1)
-        return false;
-    bool does = plan->list.buffers[s->outputs[0].buffer].last_reader == next->index &&
-                next->width == s->width;
-    for (uint32_t i = 0; i < next->input_count; i++)
-        does &= (next->inputs[i].buffer == s->outputs[0].buffer) == !i;
-    for (uint32_t i = 0; i < s->input_count; i++)
-        does &= s->inputs[i].kind != BUFFER_LOCAL;
-    return does;
-}
-
-/* The two bodies must go together in every layer. */
-static void move_maps_into_products(decode_plan *plan)
-{
-    const stage_list *list = &plan->list;
-    for (uint32_t body = 0; !plan->spec.has_rows && body + 1 < list->body_count; body++) {
-        plan->is_in_product[body] = true;
-        for (const stage *s = list->stages; s + 1 < list->stages + list->count; s++)
-            if (s->body == body || s[1].body == body + 1)
-                plan->is_in_product[body] &=
-                    s->body == body && s[1].body == body + 1 && only_feeds_product(plan, s);
-    }
-}
-
 /* At most, in a block's ring. Each run starts a chunk in each group. */
 static uint64_t bytes_of_experts(const decode_plan *plan, const stage *s)
 {
@@ -351,10 +322,9 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     if (!ptxl_lay_out(net, &plan->list, room, spec->blocks,
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;
-    move_maps_into_products(plan);
-    check_widths(plan, net);
     plan_for_busy_memory(plan);
     ptxd_place_buffers(plan, net);
+    check_widths(plan, net);
     plan->trace_at = take_bytes(
         &plan->scratch_bytes,
         spec->trace ? plan->layout.blocks * stamps_in_block(plan) * sizeof(uint64_t) : 0);

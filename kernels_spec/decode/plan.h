@@ -142,7 +142,8 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
 
 PTX_END_DECLS
 
-/* Sets the homes, `local_bytes`, and the end of the channels in `scratch_bytes` (homes.c). */
+/* Sets `is_in_product`, the homes, `local_bytes`, and the end of the channels in `scratch_bytes`
+ * (homes.c). */
 void ptxd_place_buffers(decode_plan *plan, ptx_net *net);
 /* Sets `shared`, the codebooks and the ring. Unless `keeps_chunk`, it may shorten the tuning's
  * (shared.c). */

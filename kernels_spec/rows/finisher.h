@@ -31,4 +31,8 @@ void ptxr_finish_turns(const finisher *f);
 /* A strip's whole sums (results.c). */
 void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4]);
 
+/* Likewise in a run; and all the runs of a product (experts.c). */
+void ptxr_hand_on_in_run(const finisher *f, ptx_val strip, ptx_val sums[][4]);
+void ptxr_finish_experts(finisher *f);
+
 #endif

@@ -77,7 +77,7 @@ static void finish_strip(const finisher *f, ptx_val team, ptx_val strip, ptx_val
     ptxr_leave_slot(f->e, FINISHERS, is_last);
     PTX_IF(f->e->k, ptx_eq(group, groups - 1)) {
         apply_norms(f, sums);
-        ptxr_hand_on(f, strip, sums);
+        (f->run ? ptxr_hand_on_in_run : ptxr_hand_on)(f, strip, sums);
     }
 }
 
