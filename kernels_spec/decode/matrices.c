@@ -3,6 +3,8 @@
 #include "calls.h"
 #include "product.h"
 
+enum { HELD_TILES = 2 };
+
 typedef struct worker {
     emitter *e;
     const product_plan *p;
@@ -16,6 +18,7 @@ typedef struct worker {
     kblock_words words; /* the lane's part of the input, as last polled */
     activations x;
     bool reads_first; /* its one tile, before it waits for the input */
+    bool holds;       /* its first HELD_TILES in registers, while it waits */
 } worker;
 
 /* ---- The input ---- */
@@ -165,33 +168,99 @@ static uint32_t tiles_at_once(const worker *w, const stretch *s)
                : 1;
 }
 
-static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, ptx_val first_row)
+/* Of the first segment, by all teams. */
+static uint32_t held_strips(const worker *w)
 {
-    const emitter *e = w->e;
-    const uint32_t count = tiles_at_once(w, s);
-    const bool is_even = ceil_div(s->most_rows, TILE_ROWS) % (count * w->p->teams) == 0;
-    ptx_val next = ptx_add(strip, w->p->teams),
-            has_next = is_even ? ptx_bool(e->k, 1) : ptx_lt(next, s->strips),
-            strips[] = {strip, ptx_select(has_next, next, strip)}, products[2];
+    return w->holds ? HELD_TILES * w->p->teams : 0;
+}
+
+/* A warp's tiles of one or two strips. */
+typedef struct tile_turn {
+    uint32_t count;
+    ptx_val has_next, strips[2];
     tile_place places[2];
     weight_tile tiles[2];
-    for (uint32_t i = 0; i < count; i++) {
-        places[i] = ptxd_tile_place(e, s, strips[i], w->kblock);
-        tiles[i] = ptxd_ring_tile(e, s, &places[i]);
-    }
-    ptxd_reach(e, places[0].start, places[count - 1].end);
-    for (uint32_t i = 0; i < count; i++)
-        products[i] = product_of(w, s->format, &tiles[i]);
+} tile_turn;
 
-    ptx_val row = row_of_product(e->lane), is_first = ptx_lt(tiles[0].t, 2);
+static tile_turn reach_tiles(const worker *w, const stretch *s, ptx_val strip, uint32_t count,
+                             bool is_even)
+{
+    const emitter *e = w->e;
+    ptx_val next = ptx_add(strip, w->p->teams),
+            has_next = is_even ? ptx_bool(e->k, 1) : ptx_lt(next, s->strips);
+    tile_turn t = {count, has_next, .strips = {strip, ptx_select(has_next, next, strip)}};
+    for (uint32_t i = 0; i < count; i++) {
+        t.places[i] = ptxd_tile_place(e, s, t.strips[i], w->kblock);
+        t.tiles[i] = ptxd_ring_tile(e, s, &t.places[i]);
+    }
+    ptxd_reach(e, t.places[0].start, t.places[count - 1].end);
+    return t;
+}
+
+static void keep_products(const worker *w, const tile_turn *t, const ptx_val *products,
+                          ptx_val first_row)
+{
+    const emitter *e = w->e;
+    ptx_val row = row_of_product(e->lane), is_first = ptx_lt(t->tiles[0].t, 2);
     ptx_val sums = ptx_offset(product_sums(e),
                               ptx_mad(w->first_sum, w->p->share_rows, ptx_add(first_row, row)));
-    const uint32_t last = count - 1;
-    accumulate(w,
-               ptx_and(ptx_or(is_first, last ? has_next : ptx_bool(e->k, 0)),
-                       ptx_lt(row, ptx_select(is_first, places[0].rows, places[last].rows))),
-               ptx_offset(sums, ptx_mul(ptx_select(is_first, strip, strips[last]), TILE_ROWS)),
-               ptx_select(is_first, products[0], products[last]));
+    const uint32_t last = t->count - 1;
+    accumulate(
+        w,
+        ptx_and(ptx_or(is_first, last ? t->has_next : ptx_bool(e->k, 0)),
+                ptx_lt(row, ptx_select(is_first, t->places[0].rows, t->places[last].rows))),
+        ptx_offset(sums, ptx_mul(ptx_select(is_first, t->strips[0], t->strips[last]), TILE_ROWS)),
+        ptx_select(is_first, products[0], products[last]));
+}
+
+static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, ptx_val first_row)
+{
+    const uint32_t count = tiles_at_once(w, s);
+    const tile_turn t = reach_tiles(w, s, strip, count,
+                                    ceil_div(s->most_rows, TILE_ROWS) % (count * w->p->teams) == 0);
+    ptx_val products[2] = {NULL, NULL};
+    for (uint32_t i = 0; i < count; i++)
+        products[i] = product_of(w, s->format, &t.tiles[i]);
+    keep_products(w, &t, products, first_row);
+}
+
+/* Registers then hold weights while the input is awaited, and the ring has that much more room. */
+static void multiply_held(worker *w)
+{
+    const emitter *e = w->e;
+    const weight_format *format = format_in(&e->plan->list, e->stage, 0);
+    const stretch s = ptxd_stretch(e, w->p, w->share, 0, format, w->group);
+    ptx_comment(e->k, "The first tiles wait in registers.");
+    const tile_turn t = reach_tiles(w, &s, w->team, HELD_TILES, true);
+    tile_codes weights[HELD_TILES];
+    ptx_val products[HELD_TILES];
+    for (uint32_t i = 0; i < HELD_TILES; i++)
+        weights[i] = ptxd_codes_of(format, &t.tiles[i]);
+    ptxd_pass(e, ptx_add(e->cursor, ptx_min(ptx_mul(s.strip_bytes, held_strips(w)), s.bytes)));
+    take_input(w, w->round);
+    for (uint32_t i = 0; i < HELD_TILES; i++)
+        products[i] = ptxd_product(format, &weights[i], &w->x);
+    keep_products(w, &t, products, ptx_u32(e->k, 0));
+}
+
+/* Only plain nibbles are held as they are, and before Hopper even those spill. The code is longer,
+ * which the instruction cache has no room for beside experts, delta nets or wide heads. */
+static bool can_hold(const worker *w)
+{
+    const emitter *e = w->e;
+    const decode_plan *plan = e->plan;
+    const product_plan *p = w->p;
+    const uint32_t formats = ptxd_formats_of(e, matrix_of(p, 0)), strips = HELD_TILES * p->teams;
+    const weight_format *format = format_in(&plan->list, e->stage, 0);
+    const uint32_t bytes =
+        strips * p->width * tile_bytes(TILE_ROWS, ptxd_pitch(format, KBLOCK_WEIGHTS));
+    const bool has_room = plan->spec.bulk_copies && plan->threads <= 16 * WARP &&
+                          !plan->net->experts && !plan->net->deltas &&
+                          plan->net->widest_head <= 128,
+               is_plain = p->rounds == 1 && p->groups == 1 && !is_caller(e) &&
+                          !(formats & (formats - 1)) && format->unmasked_codes;
+    return has_room && is_plain && ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
+           ceil_div(bytes, plan->spec.tuning.chunk) + 2 <= plan->slots;
 }
 
 static void multiply_strips(const void *user, unsigned segment_index, const stretch *s)
@@ -200,13 +269,14 @@ static void multiply_strips(const void *user, unsigned segment_index, const stre
     ptx_fn *k = w->e->k;
     const product_plan *p = w->p;
     const unsigned first = p->segments[segment_index].first;
-    if (!w->is_busy)
+    if (!w->is_busy || (!segment_index && held_strips(w) * TILE_ROWS >= s->most_rows))
         return;
     ptx_val first_row = ptx_u32(k, 0);
     for (unsigned i = 0; i < first; i++)
         first_row = ptx_add(first_row, w->share->stored[i]);
     ptx_val first_strip =
         ptx_rem(ptx_add(w->team, p->teams - strips_before(p, segment_index) % p->teams), p->teams);
+    first_strip = segment_index ? first_strip : ptx_add(first_strip, held_strips(w));
     ptx_comment(k, "Matrix %u in %s.", first, s->format->name);
     PTX_FOR(k, strip, ptx_select(w->is_busy, first_strip, s->strips), s->strips,
             p->teams * tiles_at_once(w, s)) {
@@ -237,7 +307,9 @@ static void begin_group(worker *w, ptx_val round)
             poll(w, w->group);
         }
     }
-    if (!w->reads_first)
+    if (w->holds)
+        multiply_held(w);
+    else if (!w->reads_first)
         take_input(w, round);
     if (w->p->groups > 1 && !is_caller(w->e)) {
         PTX_IF(w->e->k, ptx_lt(w->group, w->p->groups - 1)) {
@@ -262,11 +334,12 @@ static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_va
                 .words = ptxd_new_words(e),
                 .reads_first =
                     p->rounds && p->groups == 1 && p->strips <= p->teams && !is_caller(e)};
+    w.holds = can_hold(&w);
     w.first_sum = w.kblock;
     w.is_leading = ptx_eq(w.team, 0);
     if (is_in_team)
         begin_polling(&w);
-    if (is_in_team && !w.reads_first)
+    if (is_in_team && !w.reads_first && !w.holds)
         ptxd_look_ahead(e);
     ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
     if (is_in_team)

@@ -68,6 +68,13 @@ static bool has_under_four_bits(const ptx_net *net)
     return (double)ptxn_token_bytes(net) < weights / 2;
 }
 
+/* As an H200's. */
+static bool has_fast_memory(const decode_spec *spec)
+{
+    enum { BYTES_PER_CLOCK = 15 }; /* for each SM */
+    return spec->sm_count && spec->bytes_per_clock > BYTES_PER_CLOCK * spec->sm_count;
+}
+
 /* A warp for each k-block of a group is best: more only add polls. A model of few k-blocks gets 12,
  * for its attention, and one of very few 6. With experts it gets 9, whose sums attention merges in
  * half the rounds. With the producer they are at most 16, which leaves 128
@@ -87,6 +94,8 @@ static uint32_t best_warps(const decode_spec *spec, const ptx_net *net)
         return few + 1;
     if (!is_wide && kblocks % 16 == 0 && spec->bulk_copies && has_under_four_bits(net))
         return 16;
+    if (!is_wide && kblocks > usual && kblocks <= limit && has_fast_memory(spec))
+        return limit; /* long rows then take fewer groups */
     return kblocks <= usual ? usual : most(ceil_div(kblocks, ceil_div(kblocks, limit)), few);
 }
 
@@ -142,7 +151,7 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
     t->chunk = or_else(t->chunk, is_cramped(spec, net)        ? 2048
                                  : has_long_chunks(spec, net) ? 13824
                                                               : 9216);
-    t->depth = or_else(t->depth, best_depth(spec, net));
+
     t->splits = or_else(t->splits, MOST_SPLITS_OF_K);
     t->solo = or_else(t->solo, spec->has_rows ? 256 : 224);
     t->sums = or_else(t->sums, least(spec->shared_bytes / 6, 18 * 1024));
@@ -172,7 +181,8 @@ static void plan_prefetcher(decode_plan *plan)
 
 /* Where memory is often idle, the code for twins and for streaming the cache costs more than it
  * saves. With experts it waits for each choice. A small model's polls meet little else in L2, and
- * so one pair of twins serves them all. */
+ * so one pair of twins serves them all. Fast memory wants a chunk more in flight, and is quicker
+ * with one pair too. */
 static void plan_for_busy_memory(decode_plan *plan)
 {
     decode_spec *spec = &plan->spec;
@@ -180,8 +190,10 @@ static void plan_for_busy_memory(decode_plan *plan)
     const uint32_t layer_bytes = plan->layout.layers_bytes / most(plan->net->layers, 1);
     const bool is_dense = plan->layout.blocks && !plan->net->experts,
                is_small = is_dense && layer_bytes < spec->shared_bytes / 2;
-    t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small ? 2 : 4);
     plan->is_memory_bound = is_dense && layer_bytes >= 2 * spec->shared_bytes;
+    const bool is_fast = plan->is_memory_bound && !spec->has_rows && has_fast_memory(spec);
+    t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small || is_fast ? 2 : 4);
+    t->depth = or_else(t->depth, best_depth(spec, plan->net) + is_fast);
     plan->streams_cache = is_dense && !is_small;
     plan->has_twins = is_dense && !spec->has_rows && t->copies % 2 == 0;
 }

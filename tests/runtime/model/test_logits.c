@@ -139,6 +139,31 @@ TEST(strips_two_at_a_time_with_an_odd_or_a_short_last_one)
     }
 }
 
+/* A block has 7 strips of gate and up, of which one, two or three teams hold two each. The ring is
+ * short, so their slots are filled again meanwhile. */
+TEST(tiles_that_wait_in_registers_give_up_their_slots)
+{
+    static const char *const tunings[] = {"warps=2,chunk=2048", "warps=4,chunk=2048",
+                                          "warps=6,chunk=2048"};
+    random_model shape = random_model_default();
+    shape.layers = 1;
+    shape.hidden = 512;
+    shape.ffn = 256;
+    const char *path = test_save_model(random_model_build(&shape));
+    ptx_device *device;
+    assert_ok(ptx_device_open("sim:sm=90,sms=5,checks=511", NULL, &device));
+    for (size_t i = 0; i < COUNT_OF(tunings); i++) {
+        const ptx_model_options options = {sizeof options, .blocks = 5, .shared_bytes = 50000,
+                                           .tuning = tunings[i]};
+        test_model t = test_open_model(path, device, &options, 0);
+        assert_non_null(
+            strstr(strstr(ptx_model_get_info(t.model)->text, "==== gate_up"), "wait in registers"));
+        test_match_reference(&t, 0, 2, false);
+        test_close_model(&t);
+    }
+    ptx_device_close(device);
+}
+
 /* Each of 12 teams has one strip of qkv, of 16 KB in f32 and half that in f16. */
 TEST(teams_whose_tiles_do_not_fit_in_the_ring_together)
 {
