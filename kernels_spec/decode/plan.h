@@ -123,6 +123,7 @@ typedef struct decode_plan {
     uint32_t
         tile_unit;    /* without tapes: unless it is 0, a tile takes a multiple of it in the ring */
     bool copies_rows; /* without tapes: in bulk, for the formats that allow it */
+    bool copies_only_rows;        /* since all formats do */
     uint32_t twin_pages;          /* the pairs of them */
     uint32_t twins_at, nearer_at; /* in the scratch; the second has a byte for each SM and pair */
     uint32_t trace_at, scratch_bytes;
@@ -204,12 +205,14 @@ static inline uint32_t first_finisher(const decode_plan *plan, const product_pla
 }
 
 /* How far the rows of a strip are apart, if it is copied row by row: an odd number of pieces, with
- * a group's k-blocks side by side. It is 0 where tiles are gathered. */
+ * a group's k-blocks side by side. Whole rows may be twice an odd number apart, since copying them
+ * as they lie saves more than two rows in a bank cost. It is 0 where tiles are gathered. */
 static inline uint32_t strip_pitch(const decode_plan *plan, const product_plan *p,
                                    const weight_format *format)
 {
     const uint32_t bytes = plan->copies_rows ? p->width * ptxd_copied_pitch(format) : 0;
-    return bytes ? bytes | PIECE_BYTES : 0;
+    const bool lies_as_stored = p->groups == 1 && bytes % (4 * PIECE_BYTES) != 0;
+    return !bytes || lies_as_stored ? bytes : bytes | PIECE_BYTES;
 }
 
 static inline uint32_t state_bytes(const decode_plan *plan)

@@ -10,7 +10,8 @@ void ptxd_open_ring(emitter *e)
 {
     ptx_fn *k = e->k;
     const decode_plan *plan = e->plan;
-    const uint32_t fillers = !plan->layout.blocks     ? plan->producers * (WARP + 1)
+    const uint32_t fillers = plan->copies_only_rows   ? plan->producers
+                             : !plan->layout.blocks   ? plan->producers * (WARP + 1)
                              : plan->spec.bulk_copies ? 1
                                                       : WARP;
     /* Were each slot a lane's, ptxas would loop over the lanes, with a fence in each turn. */
@@ -142,14 +143,17 @@ void ptxd_claim(const emitter *e, ptx_val end)
     ptx_sync_warp(k);
 }
 
-/* Each lane arrives when its copies have landed, and one more for the warp's stores. */
+/* Each lane arrives when its copies have landed, and one more for the warp's stores. Bulk copies
+ * need only the last. */
 void ptxd_hand_over(const emitter *e, ptx_val start, ptx_val end)
 {
     ptx_fn *k = e->k;
-    PTX_FOR(k, chunk, ptx_div(start, chunk_bytes(e)), ptx_div(end, chunk_bytes(e)), 1) {
-        ptx_nounroll(k);
-        PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64",
-                 full(e, ptx_rem(chunk, e->plan->slots)));
+    if (!e->plan->copies_only_rows) {
+        PTX_FOR(k, chunk, ptx_div(start, chunk_bytes(e)), ptx_div(end, chunk_bytes(e)), 1) {
+            ptx_nounroll(k);
+            PTX_INST(k, "cp.async.mbarrier.arrive.noinc.shared.b64",
+                     full(e, ptx_rem(chunk, e->plan->slots)));
+        }
     }
     ptx_sync_warp(k);
     pass_on(e, full(e, e->lane), ptx_lt(e->watched, ptx_sub(end, ptx_rem(end, chunk_bytes(e)))));
