@@ -1,7 +1,7 @@
 /* transformer_block_megakernel: one token through one block, on weights as GGUF stores them. */
 #include <stdio.h>
 
-#include "emitter.h"
+#include "gatherer.h"
 #include "ptxgen/sized.h"
 
 #define NAME "transformer_block_megakernel"
@@ -111,11 +111,16 @@ static ptx_net *net_of(ptx_module *m, const ptx_block_spec *given)
     return net;
 }
 
-static void bind(ptx_net *net, ptx_val *tensors, ptx_tensor tensor, ptx_val parameter)
+static const net_tensor *tensor_of(ptx_net *net, ptx_tensor tensor)
 {
     char name[NAME_BYTES];
     ptxn_name_tensor(tensor, 0, name);
-    tensors[ptxn_tensor_named(net, name)->index] = parameter;
+    return ptxn_tensor_named(net, name);
+}
+
+static void bind(ptx_net *net, ptx_val *tensors, ptx_tensor tensor, ptx_val parameter)
+{
+    tensors[tensor_of(net, tensor)->index] = parameter;
 }
 
 static void bind_parameters(emitter *e, const ptx_block_spec *given, ptx_net *net, ptx_val *tensors)
@@ -153,6 +158,14 @@ static void count_launch(const emitter *e)
     }
 }
 
+static void prefetch_first(ptx_fn *k, ptx_net *net, const decode_plan *plan, uint32_t body)
+{
+    const product_plan *p = &plan->layout.products[body];
+    for (ptx_tensor i = PTX_TENSOR_Q; p->stage && i <= PTX_TENSOR_DOWN; i++)
+        if (tensor_of(net, i) == net->matrices[p->stage->matrices[0].index].tensor)
+            ptxd_prefetch_first_rows(k, plan, p, ptx_arg(k, matrix_names[i]));
+}
+
 static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
                     const decode_plan *plan)
 {
@@ -168,6 +181,7 @@ static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
                  "Any grid will do whose blocks are all resident.",
                  shape->hidden, shape->ffn, shape->heads, shape->kv_heads, shape->head_dim);
     ptx_params(k, given->workspace ? "u8 *workspace" : "");
+    prefetch_first(k, net, plan, first);
     emitter e;
     ptx_val tensors[PTX_TENSOR_ROPE_FACTORS] = {0};
     ptxd_begin_kernel(&e, k, plan,
@@ -176,6 +190,7 @@ static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
                                                    PTX_U8, plan->scratch_bytes, 128, NULL),
                       given->workspace);
     bind_parameters(&e, given, net, tensors);
+    ptxd_open_bands(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
         ptxd_gather_bodies(&e, first, end);
@@ -200,16 +215,20 @@ ptx_fn *ptx_block_kernel(ptx_module *m, const ptx_block_spec *spec)
     if (spec && !ptx_read_sized(&given, sizeof given, spec))
         ptx_refuse(m, NAME ": the spec was not set up by ptx_block_spec_init");
     ptx_net *net = net_of(m, &given);
+    /* On Hopper, one copy of each channel is quickest. */
     const decode_spec wish = {.shared_bytes =
                                   given.shared_bytes ? given.shared_bytes : ptx_shared_limit(m),
                               .patience = given.patience,
-                              .bulk_copies = has_bulk_copies(ptx_sm(m))};
+                              .bulk_copies = has_bulk_copies(ptx_sm(m)),
+                              .tuning = {.copies = has_bulk_copies(ptx_sm(m)) ? 1 : 0}};
     decode_plan plan;
     ptx_fn *k = NULL;
-    if (ptxd_plan(&plan, net, &wish))
+    if (ptxd_plan(&plan, net, &wish)) {
+        ptxd_plan_gathering(&plan);
         k = emit(m, &given, net, &plan);
-    else
+    } else {
         ptx_refuse(m, NAME ": %s", ptx_net_error(net));
+    }
     ptxd_free_plan(&plan);
     ptx_net_free(net);
     return ptx_error(m) ? NULL : k;

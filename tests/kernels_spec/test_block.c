@@ -131,6 +131,26 @@ TEST(it_has_no_race_in_any_order)
     }
 }
 
+/* Rows of 512 weights lie as stored and those of 1024 are padded, and a row of down may be longer
+ * than a group. Q5_K keeps V out of the strips that Q and K share. The last ring has the fewest
+ * slots that take rows. */
+TEST(runs_of_rows_pass_through_any_ring_without_a_race)
+{
+    static const uint32_t cases[][4] = {
+        {512, 4352, WEIGHTS_Q4_K, 0}, {1024, 1024, WEIGHTS_Q5_K, 96}, {768, 512, WEIGHTS_Q4_K, 66}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        block_case c = default_case();
+        assert_ok(ptx_device_open("sim:sm=90,sms=3,seed=7,checks=3", NULL, &c.device));
+        c.shape.hidden = cases[i][0];
+        c.shape.ffn = cases[i][1];
+        c.shape.format = WEIGHTS_Q4_K;
+        c.shape.finer_format = cases[i][2];
+        c.spec.shared_bytes = cases[i][3] * 1024;
+        check(c);
+        ptx_device_close(c.device);
+    }
+}
+
 /* Three blocks have tiles of many sizes, which end anywhere in a chunk. The smallest rings hold one
  * tile, and strips come row by row only in those that hold three strips. */
 TEST(any_shared_memory_that_it_accepts_will_do)
