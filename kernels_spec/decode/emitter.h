@@ -185,8 +185,6 @@ void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val pre
 void ptxd_claim(const emitter *e, ptx_val end);
 void ptxd_hand_over(const emitter *e, ptx_val start, ptx_val end);
 void ptxd_drain(const emitter *e);
-/* Gathers the bodies from `first` to `end` out of GGUF's layout (gatherer.c). */
-void ptxd_gather_bodies(emitter *e, unsigned first, unsigned end);
 
 /* ---- Copies of a channel on both sides of L2 (twins.c) ---- */
 
