@@ -95,7 +95,7 @@ static void discard_claims(ptx_fn *k, ptx_val warp, ptx_val lane)
     }
 }
 
-/* With 64 registers, an SM has rows enough in flight to keep memory busy. */
+/* With 72 registers, an SM has rows enough in flight to keep memory busy. */
 void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;

@@ -21,7 +21,7 @@ enum {
     PTX_ROW_ENTRY_THREADS = 256,  /* the block of open_event and link_entries */
     PTX_ROW_UPDATE_THREADS = 64,  /* the block of update_rows */
     PTX_ROW_STRETCHES = 8,        /* equal parts of the entries, which it goes through abreast */
-    PTX_ROW_RESIDENT_WARPS = 32   /* of update_rows, on an SM */
+    PTX_ROW_RESIDENT_WARPS = 28   /* of update_rows, on an SM */
 };
 
 typedef struct ptx_row_scalars {
