@@ -244,7 +244,7 @@ static void multiply_held(worker *w)
 }
 
 /* Only plain nibbles are held as they are, and before Hopper even those spill. The code is longer,
- * which the instruction cache has no room for beside experts, delta nets or wide heads. */
+ * which the instruction cache has no room for beside delta nets or wide heads. */
 static bool can_hold(const worker *w)
 {
     const emitter *e = w->e;
@@ -255,11 +255,11 @@ static bool can_hold(const worker *w)
     const uint32_t bytes =
         strips * p->width * tile_bytes(TILE_ROWS, ptxd_pitch(format, KBLOCK_WEIGHTS));
     const bool has_room = plan->spec.bulk_copies && plan->threads <= 16 * WARP &&
-                          !plan->net->experts && !plan->net->deltas &&
-                          plan->net->widest_head <= 128,
+                          !plan->net->deltas && plan->net->widest_head <= 128,
                is_plain = p->rounds == 1 && p->groups == 1 && !is_caller(e) &&
                           !(formats & (formats - 1)) && format->unmasked_codes;
-    return has_room && is_plain && ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
+    return plan->outruns_ring && has_room && is_plain &&
+           ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
            ceil_div(bytes, plan->spec.tuning.chunk) + 2 <= plan->slots;
 }
 

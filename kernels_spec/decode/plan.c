@@ -191,9 +191,9 @@ static void plan_for_busy_memory(decode_plan *plan)
     const bool is_dense = plan->layout.blocks && !plan->net->experts,
                is_small = is_dense && layer_bytes < spec->shared_bytes / 2;
     plan->is_memory_bound = is_dense && layer_bytes >= 2 * spec->shared_bytes;
-    const bool is_fast = plan->is_memory_bound && !spec->has_rows && has_fast_memory(spec);
-    t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small || is_fast ? 2 : 4);
-    t->depth = or_else(t->depth, best_depth(spec, plan->net) + is_fast);
+    plan->outruns_ring = plan->is_memory_bound && !spec->has_rows && has_fast_memory(spec);
+    t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small || plan->outruns_ring ? 2 : 4);
+    t->depth = or_else(t->depth, best_depth(spec, plan->net) + plan->outruns_ring);
     plan->streams_cache = is_dense && !is_small;
     plan->has_twins = is_dense && !spec->has_rows && t->copies % 2 == 0;
 }

@@ -112,6 +112,7 @@ typedef struct decode_plan {
     uint32_t slots, mirror;   /* the ring, and the bytes after it into which a tile may run on */
     uint32_t prefetch_period; /* the clocks in which the prefetcher fetches a chunk; 0: none */
     bool is_memory_bound;     /* else the latency between stages sets the pace */
+    bool outruns_ring;        /* for one token, fast memory fills it between two products */
     bool streams_cache;       /* one token's splits of a long context may come through the ring */
     shared_layout shared;
     codebook_layout codebooks;

@@ -149,6 +149,7 @@ TEST(tiles_that_wait_in_registers_give_up_their_slots)
     shape.layers = 1;
     shape.hidden = 512;
     shape.ffn = 256;
+    shape.heads = 8; /* a layer is then over twice the shared memory */
     const char *path = test_save_model(random_model_build(&shape));
     ptx_device *device;
     assert_ok(ptx_device_open("sim:sm=90,sms=5,checks=511", NULL, &device));
