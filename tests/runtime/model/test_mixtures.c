@@ -85,6 +85,17 @@ TEST(a_tile_of_up_to_eight_rows_is_folded_with_the_right_sums)
     }
 }
 
+/* Odd seeds take the portable form. */
+static ptx_device *checking_device(size_t seed)
+{
+    char name[64];
+    ptx_device *device;
+    (void)snprintf(name, sizeof name, "sim:sm=%d,sms=5,seed=%zu,checks=511", seed % 2 ? 80 : 90,
+                   seed);
+    assert_ok(ptx_device_open(name, NULL, &device));
+    return device;
+}
+
 /* Few stages end with a barrier, and a mix's maps wait for a shared expert that no block has read.
  */
 TEST(one_token_has_no_race_among_experts_and_delta_nets)
@@ -93,11 +104,7 @@ TEST(one_token_has_no_race_among_experts_and_delta_nets)
                                          "tiny-gemma4-moe --set layers=2 --set period=2" TEST_SMALL,
                                          TEST_EXPERTS};
     for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
-        char name[64];
-        ptx_device *device;
-        (void)snprintf(name, sizeof name, "sim:sm=%d,sms=5,seed=%zu,checks=511", i % 2 ? 80 : 90,
-                       i);
-        assert_ok(ptx_device_open(name, NULL, &device));
+        ptx_device *device = checking_device(i);
         test_model t = test_open_model(test_shape(shapes[i / 2]), device, NULL, 0);
         assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0)); /* to a slot that has no memory */
         free(test_feed(&t, (uint32_t[]){3}, 1, 1, PTX_PATH_DECODE));
@@ -116,11 +123,7 @@ TEST(a_pass_has_no_race_among_experts_and_delta_nets)
         "tiny-qwen35moe --set layers=2 --set period=2 --set delta_dim=32" TEST_SMALL,
         "tiny-gemma4-moe --set layers=2 --set period=2" TEST_SMALL};
     for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
-        char name[64];
-        ptx_device *device;
-        (void)snprintf(name, sizeof name, "sim:sm=%d,sms=5,seed=%zu,checks=511", i % 2 ? 80 : 90,
-                       i);
-        assert_ok(ptx_device_open(name, NULL, &device));
+        ptx_device *device = checking_device(i);
         test_model t =
             test_open_model(test_shape(shapes[i / 2]), device,
                             &(ptx_model_options){sizeof(ptx_model_options), .rows = 3}, 8);
