@@ -260,7 +260,7 @@ void ptxd_finish_output(const emitter *e, const product_plan *p, const output *o
 
 void ptxd_store_hidden(const emitter *e, ptx_val to)
 {
-    const product_plan *p = &e->plan->layout.products[e->stage->body];
+    const product_plan *p = product_in_hand(e);
     const port from = ptxd_port(e, &p->stage->inputs[0]);
     ptx_val weights = ptxd_vector(e, &p->stage->norm.weights), scale = norm_scale(e, p);
     ptx_var word = ptxd_new_word(e, &from);

@@ -72,7 +72,7 @@ static void finish_together(emitter *e, const product_plan *p, const share *s, p
 
 void ptxd_emit_product(emitter *e)
 {
-    const product_plan *p = &e->plan->layout.products[e->stage->body];
+    const product_plan *p = product_in_hand(e);
     ptx_val round;
     ptxd_repeat(e->k, p->rounds, ptxd_rounds(e, p), &round);
     const share s = ptxd_share(e, p, round);

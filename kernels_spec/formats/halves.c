@@ -112,12 +112,6 @@ static ptx_val fragment_of_terms(const half_tile *h, unsigned step)
     return is_short ? ptx_vec(words[0], words[0], words[2], words[2]) : ptx_vec_of(words, 4);
 }
 
-static ptx_val twice(ptx_val pair, unsigned which)
-{
-    ptx_val half = ptx_half(PTX_F16, pair, which);
-    return ptx_pack(PTX_F16X2, half, half);
-}
-
 void ptxd_fragments(const half_tile *h, unsigned first, unsigned count, ptx_val *fragments)
 {
     const weight_format *format = h->format;

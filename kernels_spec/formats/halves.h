@@ -35,6 +35,13 @@ static inline ptx_val two_codes(const half_tile *h, ptx_val codes, unsigned whic
     return ptx_prmt(codes, 0, h->is_crossed ? 0x4240 + 0x101 * which : 0x4140 + 0x202 * which);
 }
 
+/* One of a pair, in both halves. */
+static inline ptx_val twice(ptx_val pair, unsigned which)
+{
+    ptx_val half = ptx_half(PTX_F16, pair, which);
+    return ptx_pack(PTX_F16X2, half, half);
+}
+
 half_tile ptxd_half_tile(const weight_format *format, const weight_tile *tile,
                          const ptx_val factors[2]);
 

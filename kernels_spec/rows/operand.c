@@ -191,10 +191,8 @@ void ptxr_aim_loads(const emitter *e, const operand_loads *loads, ptx_val chosen
     ptx_set(e->k, loads->kblock, kblock);
     for (uint32_t group = 0; group < groups_of(e); group++)
         aim(e, &loads->groups[group], chosen, group, kblock);
-    if (peeks) {
-        PTX_IF(e->k, peeks) {
-            peek(e, loads);
-        }
+    PTX_IF(e->k, peeks) {
+        peek(e, loads);
     }
 }
 

@@ -86,14 +86,13 @@ typedef struct operand_reader {
 } operand_reader;
 
 typedef struct operand_loads {
-
     ptx_var kblock;
     operand_reader groups[MOST_ROWS / ROW_GROUP];
 } operand_loads;
 
 operand_loads ptxr_new_loads(const emitter *e);
-/* `chosen` is the word of the expert whose operand it is, or NULL. Where `peeks`, which
- * may be NULL, it waits for a sample first. */
+/* `chosen` is the word of the expert whose operand it is, or NULL. Where `peeks` holds, it waits
+ * for a sample first. */
 void ptxr_aim_loads(const emitter *e, const operand_loads *loads, ptx_val chosen, ptx_val kblock,
                     ptx_val peeks);
 /* A warp that is not busy gets junk, and does not wait. */

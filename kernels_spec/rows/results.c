@@ -122,7 +122,7 @@ static void report_best(const finisher *f, uint32_t i)
 void ptxr_finish_product(emitter *e)
 {
     ptx_fn *k = e->k;
-    const product_plan *p = &e->plan->layout.products[e->stage->body];
+    const product_plan *p = product_in_hand(e);
     finisher f = {e, p, ptx_sub(e->warp, consumer_warps(e)), .rows = 2 * e->rows / ROW_GROUP};
     ptx_val round;
     for (uint32_t i = 0; i < f.rows; i++)

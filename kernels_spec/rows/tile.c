@@ -105,11 +105,6 @@ static void fragments_of(const converted_tile *c, unsigned first, unsigned count
     }
 }
 
-static ptx_val twice(ptx_val half)
-{
-    return ptx_pack(PTX_F16X2, half, half);
-}
-
 static void convert_centred(const weight_format *format, const weight_tile *tile, converted_tile *c)
 {
     for (int side = 0; side < 2; side++) {
@@ -138,12 +133,10 @@ static void centred_fragments(const converted_tile *c, unsigned first, unsigned 
                 offsets[side] = ptx_mul(scales[side], -0x1p-17);
             }
             ptx_val four = codes[slice][2 * half + side];
-
             for (unsigned word = 0; word < 2; word++)
                 words[2 * word + side] = ptx_bitcast(
                     PTX_U32, ptx_fma(ptx_bitcast(PTX_F16X2, two_codes(&c->halves, four, word)),
-                                     twice(ptx_half(PTX_F16, scales[side], half)),
-                                     twice(ptx_half(PTX_F16, offsets[side], half))));
+                                     twice(scales[side], half), twice(offsets[side], half)));
         }
         fragments[step - first] = ptx_vec_of(words, 4);
     }
