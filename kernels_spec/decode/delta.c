@@ -1,5 +1,5 @@
-/* A block takes a head, and has its state on the way, and the last
- * step replayed, before it waits for its input. */
+/* A block takes a head, and has its state on the way, and the last step replayed, before it waits
+ * for its input. */
 #include "delta.h"
 
 #include "ring.h"

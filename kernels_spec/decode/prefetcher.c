@@ -270,8 +270,8 @@ expert_guess ptxd_begin_guess(const emitter *e)
         ptx_var_from(e->k, ptxd_clock(e))};
 }
 
-/* At two thirds of the prefetcher's pace, since the polls that it holds up are all on the way to
- * the choice. Like the tape's, it stands back for a scan. */
+/* At three quarters of the prefetcher's pace, since the polls that it holds up are all on the way
+ * to the choice. Like the tape's, it stands back for a scan. */
 void ptxd_guess(const emitter *e, const expert_guess *g, ptx_val is_ring_drained)
 {
     ptx_fn *k = e->k;

@@ -1,8 +1,9 @@
 /* The prefetcher keeps memory busy while the ring is full, by fetching into L2 what the block reads
  * next: first its part of the next cache to be scanned, unless that comes through the ring, and
  * then the tape. In the portable form it has a warp of its own if the block has one to spare, and
- * is else a part of the producer's wait. It changes no result. A prefetch reports nothing back, so
- * the clock paces it: a burst would hold up every poll behind it. */
+ * is else a part of the producer's wait. In a pass the producer also fetches experts before they
+ * are chosen. None of it changes a result. A prefetch reports nothing back, so the clock paces it:
+ * a burst would hold up every poll behind it. */
 #ifndef PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 #define PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 

@@ -190,8 +190,8 @@ void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity)
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
-/* Memory is idle once the consumers are through with the experts before, which leaves half the ring
- * or less to read. */
+/* Memory is idle once the consumers are through with the experts before, which leaves them
+ * hungry. */
 void ptxd_await_choice(const streamer *s)
 {
     const emitter *e = &s->e;

@@ -227,8 +227,7 @@ static void multiply_scaled(const emitter *e, const weight_format *format, const
     }
 }
 
-/* These go to the tensor cores as they are, and each slice's sums are scaled. Folding changes none
- * of their bits. */
+/* These go to the tensor cores as they are, and each slice's sums are scaled. */
 static void multiply_small_floats(const emitter *e, const weight_format *format,
                                   const weight_tile *tile, const operand *x, ptx_val results[][4])
 {

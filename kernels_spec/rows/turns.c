@@ -24,7 +24,7 @@ static void take_norms(const finisher *f, ptx_val is_time)
     }
 }
 
-/* A pointer to the lane's four of some strip's kept sums.  */
+/* A pointer to the lane's four of some strip's kept sums. */
 static ptx_val kept_sums(const finisher *f, ptx_val strip, uint32_t row_group)
 {
     const emitter *e = f->e;
@@ -33,8 +33,8 @@ static ptx_val kept_sums(const finisher *f, ptx_val strip, uint32_t row_group)
         ptx_mad(strip, FRAGMENT_BYTES, ptx_mad(e->lane, 16, row_group * 16 * WARP)));
 }
 
-/* Adds up a team's workers.
- * Unless `has_more` is NULL the total is kept, and where it holds, starts with what was kept. */
+/* Adds up a team's workers. Unless `has_more` is NULL the total is kept, and where it holds, starts
+ * with what was kept. */
 static void add_up(const finisher *f, ptx_val team, ptx_val strip, ptx_val has_more,
                    ptx_val sums[][4])
 {
