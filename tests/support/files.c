@@ -89,7 +89,7 @@ char *test_read_file(const char *where, size_t *bytes)
 test_result test_shell(const char *format, ...)
 {
     static const char script[] =
-        "PATH=$(cd \"${PTXGEN_BUILD:-build}\" 2>/dev/null && pwd)/bin:$PATH\n"
+        "PATH=$(cd \"${PTXGEN_BUILD:-build}\" 2>/dev/null && echo \"$PWD/bin:\")$PATH\n"
         "sh -c \"$2\" </dev/null >\"$1/.out\" 2>\"$1/.err\"";
     char command[COMMAND_BYTES];
     va_list args;
