@@ -1,153 +1,16 @@
 /* A product: each warp waits for its k-block of the input, multiplies the tiles of that k-block as
  * the ring brings them, and leaves a sum for each row in shared memory. */
 #include "calls.h"
-#include "product.h"
+#include "worker.h"
 
 enum { HELD_TILES = 2 };
-
-typedef struct worker {
-    emitter *e;
-    const product_plan *p;
-    const share *share;
-    port input;
-    ptx_val kblock, team; /* within a group */
-    ptx_val group, round;
-    ptx_val first_sum;  /* of its k-block, in rows of sums */
-    ptx_val is_leading; /* its team adds up the squares */
-    ptx_val is_busy;    /* the last group may have no k-block for it; NULL if it is in no team */
-    kblock_words words; /* the lane's part of the input, as last polled */
-    activations x;
-    bool reads_first; /* its one tile, before it waits for the input */
-    bool holds;       /* its first HELD_TILES in registers, while it waits */
-} worker;
-
-/* ---- The input ---- */
-
-/* A warp with no k-block takes the last one, so that its loads need no guard. */
-static ptx_val kblock_in(const worker *w, ptx_val group)
-{
-    return ptx_min(ptx_mad(group, w->p->width, w->kblock), w->p->kblocks - 1);
-}
-
-static void poll(const worker *w, ptx_val group)
-{
-    ptxd_poll(ptxd_source(w->e, &w->input, kblock_in(w, group)), &w->words);
-}
-
-static void await_input(const worker *w)
-{
-    const emitter *e = w->e;
-    const kblock_source from = ptxd_source(e, &w->input, kblock_in(w, w->group));
-    ptx_var tries;
-    ptxd_begin_wait(e, &tries);
-    ptx_val stale = ptxd_strip_tags(e, &w->input, kblock_in(w, w->group), &w->words);
-    ptx_break_if(e->k, ptx_all(ptx_or(ptx_eq(stale, 0), ptx_not(w->is_busy))));
-    ptxd_poll(from, &w->words);
-    ptxd_end_wait(e, tries, GLOBAL_POLL);
-}
-
-/* Teams that read first come to the relay with their tiles in hand, so the ring must hold all. */
-static bool relays(const worker *w)
-{
-    const decode_plan *plan = w->e->plan;
-    return may_relay(plan, w->p) && (!w->reads_first || ptxd_most_chunks(plan, w->p) < plan->slots);
-}
-
-/* Polls hold up the writes that they wait for, so one team waits for all. */
-static void relay_input(const worker *w)
-{
-    const emitter *e = w->e;
-    ptx_fn *k = e->k;
-    ptx_val relay = ptx_offset(relayed_input(e),
-                               ptx_mad(w->kblock, KBLOCK_WEIGHTS, ptx_mul(e->lane, 4))),
-            barrier = ptx_add(w->kblock, FIRST_RELAY_BARRIER);
-    PTX_IF(k, w->is_leading) {
-        await_input(w);
-        for (unsigned half = 0; half < 2; half++)
-            ptx_store(k, relay, half * KBLOCK_WEIGHTS / 2, w->words.halves[half]);
-        PTX_INST(k, "bar.arrive", barrier, w->p->teams * WARP);
-    }
-    PTX_ELSE(k) {
-        PTX_INST(k, "bar.sync", barrier, w->p->teams * WARP);
-        for (unsigned half = 0; half < 2; half++)
-            ptx_set(k, w->words.halves[half], ptx_load_v4(relay, half * KBLOCK_WEIGHTS / 2));
-    }
-}
-
-static void begin_polling(const worker *w)
-{
-    ptx_fn *k = w->e->k;
-    if (!relays(w)) {
-        poll(w, ptx_u32(k, 0));
-        return;
-    }
-    for (unsigned half = 0; half < 2; half++)
-        ptx_set(k, w->words.halves[half], 0);
-    PTX_IF(k, w->is_leading) {
-        poll(w, ptx_u32(k, 0));
-    }
-}
-
-/* Adds to a sum that the warp keeps in shared memory from group to group. */
-static void accumulate(const worker *w, ptx_val condition, ptx_val sum, ptx_val value)
-{
-    ptxd_keep_sum(condition, w->p->groups > 1 ? ptx_ne(w->group, 0) : NULL, sum, value);
-}
-
-static void map_input(const worker *w, ptx_val x[8])
-{
-    emitter maps = *w->e;
-    held_terms h;
-    maps.stage = body_of(&maps.plan->list, maps.stage->body - 1);
-    ptxd_evaluate(&maps, &(held_kblocks){1, {kblock_in(w, w->group)}, {ptx_bool(maps.k, 1)}}, &h);
-    for (unsigned i = 0; i < 8; i++)
-        x[i] = ptx_select(h.is_inside[i], h.values[maps.stage->output_terms[0]][i], 0);
-}
-
-/* RMSNorm's scalar is applied to the results, so that no warp waits for another here. */
-static void prepare_input(worker *w)
-{
-    const emitter *e = w->e;
-    const stage_norm *norm = &e->stage->norm;
-    ptx_val vector = ptxd_vector(e, &norm->weights), weights[2] = {NULL, NULL}, x[8],
-            squares = NULL;
-    for (unsigned half = 0; vector && half < 2; half++)
-        weights[half] = ptx_load_vec(
-            ptxd_four_of(e, vector, w->p->weights, kblock_in(w, w->group), half), 0, 4, PTX_NC);
-    if (w->input.tag)
-        (relays(w) ? relay_input : await_input)(w);
-    if (e->plan->is_in_product[e->stage->body - 1])
-        map_input(w, x);
-    else
-        ptxd_words_values(e, &w->input, kblock_in(w, w->group), &w->words, x);
-    for (unsigned i = 0; norm->is_there && i < 8; i++) {
-        squares = scale_add(x[i], x[i], squares);
-        x[i] = scale_add(x[i], vector ? ptx_elem(weights[i / 4], i % 4) : NULL, NULL);
-    }
-    w->x = ptxd_activations(x, e->lane);
-    if (squares)
-        accumulate(w, ptx_and(ptx_and(w->is_busy, w->is_leading), ptx_eq(e->lane, 0)),
-                   ptx_offset(product_squares(e), w->kblock), across_lanes(PTX_ADD, squares, WARP));
-}
-
-static void take_input(worker *w, ptx_val round)
-{
-    prepare_input(w);
-    if (w->e->plan->spec.trace) {
-        PTX_IF(w->e->k, ptx_eq(ptx_or(round, w->group), 0)) {
-            ptxd_stamp(w->e, 0);
-        }
-    }
-}
-
-/* ---- The products ---- */
 
 static ptx_val product_of(const worker *w, const weight_format *format, const weight_tile *tile)
 {
     const tile_codes weights = ptxd_codes_of(format, tile);
     worker own = *w;
     if (w->reads_first)
-        take_input(&own, w->round);
+        ptxd_take_input(&own, w->round);
     return ptxd_product(format, &weights, &own.x);
 }
 
@@ -205,7 +68,7 @@ static void keep_products(const worker *w, const tile_turn *t, const ptx_val *pr
     ptx_val sums = ptx_offset(product_sums(e),
                               ptx_mad(w->first_sum, w->p->share_rows, ptx_add(first_row, row)));
     const uint32_t last = t->count - 1;
-    accumulate(
+    ptxd_accumulate(
         w,
         ptx_and(ptx_or(is_first, last ? t->has_next : ptx_bool(e->k, 0)),
                 ptx_lt(row, ptx_select(is_first, t->places[0].rows, t->places[last].rows))),
@@ -213,9 +76,9 @@ static void keep_products(const worker *w, const tile_turn *t, const ptx_val *pr
         ptx_select(is_first, products[0], products[last]));
 }
 
-static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, ptx_val first_row)
+static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, uint32_t count,
+                           ptx_val first_row)
 {
-    const uint32_t count = tiles_at_once(w, s);
     const tile_turn t = reach_tiles(w, s, strip, count,
                                     ceil_div(s->most_rows, TILE_ROWS) % (count * w->p->teams) == 0);
     ptx_val products[2] = {NULL, NULL};
@@ -237,7 +100,7 @@ static void multiply_held(worker *w)
     for (uint32_t i = 0; i < HELD_TILES; i++)
         weights[i] = ptxd_codes_of(format, &t.tiles[i]);
     ptxd_pass(e, ptx_add(e->cursor, ptx_min(ptx_mul(s.strip_bytes, held_strips(w)), s.bytes)));
-    take_input(w, w->round);
+    ptxd_take_input(w, w->round);
     for (uint32_t i = 0; i < HELD_TILES; i++)
         products[i] = ptxd_product(format, &weights[i], &w->x);
     keep_products(w, &t, products, ptx_u32(e->k, 0));
@@ -263,25 +126,61 @@ static bool can_hold(const worker *w)
            ceil_div(bytes, plan->spec.tuning.chunk) + 2 <= plan->slots;
 }
 
+/* A lone team's are. Where they take a loop and a turn after it, the loop must be long enough to
+ * pay for the second copy of the code. */
+static bool has_known_strips(const worker *w, const stretch *s, uint32_t first)
+{
+    const uint32_t count = tiles_at_once(w, s), left = ceil_div(s->most_rows, TILE_ROWS) - first;
+    return w->p->rounds && w->p->teams == 1 && (left <= count || (count == 2 && left > 6));
+}
+
+/* A loop over whole strips, and then the rest, has no sizes to work out. */
+static void multiply_known_strips(const worker *w, const stretch *s, uint32_t first,
+                                  ptx_val first_row)
+{
+    ptx_fn *k = w->e->k;
+    const uint32_t count = tiles_at_once(w, s),
+                   end = first + (s->most_rows / TILE_ROWS - first) / count * count;
+    stretch whole = *s, rest = *s;
+    whole.is_one_size = true;
+    whole.most_rows = count * TILE_ROWS;
+    rest.most_rows = s->most_rows - end * TILE_ROWS;
+    rest.is_one_size = rest.most_rows <= TILE_ROWS;
+    PTX_IF(k, w->is_busy) {
+        if (first < end) {
+            ptx_val turn;
+            ptxd_repeat(k, (end - first) / count, ptx_u32(k, (end - first) / count), &turn);
+            multiply_tiles(w, &whole, ptx_mad(turn, count, first), count, first_row);
+            ptxd_end_repeat(k, (end - first) / count);
+        }
+        if (rest.most_rows)
+            multiply_tiles(w, &rest, ptx_u32(k, end), rest.is_one_size ? 1 : 2, first_row);
+    }
+}
+
 static void multiply_strips(const void *user, unsigned segment_index, const stretch *s)
 {
     const worker *w = user;
     ptx_fn *k = w->e->k;
     const product_plan *p = w->p;
     const unsigned first = p->segments[segment_index].first;
-    if (!w->is_busy || (!segment_index && held_strips(w) * TILE_ROWS >= s->most_rows))
+    const uint32_t held = segment_index ? 0 : held_strips(w), count = tiles_at_once(w, s);
+    if (!w->is_busy || held * TILE_ROWS >= s->most_rows)
         return;
     ptx_val first_row = ptx_u32(k, 0);
     for (unsigned i = 0; i < first; i++)
         first_row = ptx_add(first_row, w->share->stored[i]);
     ptx_val first_strip =
         ptx_rem(ptx_add(w->team, p->teams - strips_before(p, segment_index) % p->teams), p->teams);
-    first_strip = segment_index ? first_strip : ptx_add(first_strip, held_strips(w));
+    first_strip = ptx_add(first_strip, held);
     ptx_comment(k, "Matrix %u in %s.", first, s->format->name);
-    PTX_FOR(k, strip, ptx_select(w->is_busy, first_strip, s->strips), s->strips,
-            p->teams * tiles_at_once(w, s)) {
+    if (has_known_strips(w, s, held)) {
+        multiply_known_strips(w, s, held, first_row);
+        return;
+    }
+    PTX_FOR(k, strip, ptx_select(w->is_busy, first_strip, s->strips), s->strips, p->teams * count) {
         ptx_nounroll(k);
-        multiply_tiles(w, s, strip, first_row);
+        multiply_tiles(w, s, strip, count, first_row);
     }
 }
 
@@ -304,18 +203,15 @@ static void begin_group(worker *w, ptx_val round)
     w->is_busy = ptxd_has_kblock(w->p, w->group, w->kblock);
     if (is_caller(w->e) && w->p->groups > 1) { /* a call would wait for a load that is on its way */
         PTX_IF(w->e->k, ptx_ne(w->group, 0)) {
-            poll(w, w->group);
+            ptxd_poll_input(w, w->group);
         }
     }
     if (w->holds)
         multiply_held(w);
     else if (!w->reads_first)
-        take_input(w, round);
-    if (w->p->groups > 1 && !is_caller(w->e)) {
-        PTX_IF(w->e->k, ptx_lt(w->group, w->p->groups - 1)) {
-            poll(w, ptx_add(w->group, 1));
-        }
-    }
+        ptxd_take_input(w, round);
+    if (w->p->groups > 1 && !is_caller(w->e))
+        ptxd_poll_ahead(w);
 }
 
 static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_val round,
@@ -338,7 +234,7 @@ static void walk_share(emitter *e, const product_plan *p, const share *s, ptx_va
     w.first_sum = w.kblock;
     w.is_leading = ptx_eq(w.team, 0);
     if (is_in_team)
-        begin_polling(&w);
+        ptxd_begin_polling(&w);
     if (is_in_team && !w.reads_first && !w.holds)
         ptxd_look_ahead(e);
     ptxd_repeat(k, p->groups, ptx_u32(k, p->groups), &w.group);
@@ -374,7 +270,7 @@ static void walk_experts(emitter *e, const product_plan *p, const share *s, ptx_
                 zero,
                 .is_leading = ptx_eq(team, 0),
                 .words = ptxd_new_words(e)};
-    poll(&w, zero);
+    ptxd_poll_input(&w, zero);
     if (is_kept)
         begin_group(&w, round);
     PTX_FOR(k, rank, team, p->stage->experts.choices, teams) {
@@ -385,12 +281,12 @@ static void walk_experts(emitter *e, const product_plan *p, const share *s, ptx_
         if (!is_kept) {
             w.input = input_of(e, rank);
             w.is_busy = ptxd_has_kblock(p, w.group, w.kblock);
-            take_input(&w, ptx_or(round, rank));
+            ptxd_take_input(&w, ptx_or(round, rank));
             ptx_val is_last = ptx_eq(w.group, p->groups - 1);
             w.input = input_of(e, ptx_select(is_last, ptx_add(rank, teams), rank));
             PTX_IF(k, ptx_or(ptx_not(is_last),
                              ptx_lt(ptx_add(rank, teams), p->stage->experts.choices))) {
-                poll(&w, ptx_select(is_last, 0, ptx_add(w.group, 1)));
+                ptxd_poll_input(&w, ptx_select(is_last, 0, ptx_add(w.group, 1)));
             }
         }
         take_segments(&w, formats);

@@ -41,6 +41,7 @@ typedef struct weight_tile {
     ptx_val last_piece;  /* if the k-block may be short: later pieces read as this one; else NULL */
     ptx_val matrix_lane; /* the lane, to read with ldmatrix; else NULL */
     uint32_t most_rows;  /* if it is known; else 0 */
+    bool is_whole;       /* it is known to have 16 */
     uint32_t row_pitch;  /* if it lies row by row; else 0 */
     ptx_val wrapped_row; /* from this one on they lie `wrap` bytes earlier; it may be NULL */
     uint32_t wrap;

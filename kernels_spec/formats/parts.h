@@ -41,8 +41,8 @@ static inline ptx_val held(const weight_tile *tile, uint32_t constant)
     return ptx_dp4a(tile->t, 0x100, constant);
 }
 
-/* Byte `index` of a word as an f32, less `zero`; and likewise some of its low 23 bits. */
-ptx_val ptxd_byte_to_float(ptx_val word, unsigned index, unsigned zero);
+/* A word's signed byte as an f32; and some of its low 23 bits, less `zero`. */
+ptx_val ptxd_signed_byte(ptx_val word, unsigned index);
 ptx_val ptxd_bits_to_float(ptx_val word, unsigned first, unsigned count, double zero);
 /* One of the two f16 in a word, as an f32. */
 ptx_val ptxd_half_to_float(ptx_val word, unsigned index);

@@ -42,8 +42,8 @@ void ptxd_six_bit_scales(const weight_tile *tile, int side, slice_scales *scales
     ptx_val header = ptx_load_v4(ptxd_piece(tile, side, 0), 0);
     ptx_val fields = scales->bytes = six_bit_fields(header, tile->t);
     for (unsigned i = 0; i < 2; i++) {
-        scales->scale[i][0] = ptxd_byte_to_float(fields, i, 0);
-        scales->offset[i][0] = ptxd_byte_to_float(fields, 2 + i, 0);
+        scales->scale[i][0] = ptxd_signed_byte(fields, i);
+        scales->offset[i][0] = ptxd_signed_byte(fields, 2 + i);
     }
     scales->outer = ptxd_half_to_float(ptx_elem(header, 0), 0);
     scales->outer_offset = ptx_neg(ptxd_half_to_float(ptx_elem(header, 0), 1));

@@ -39,9 +39,9 @@ static void raised_codes(const weight_tile *tile, ptx_val out[SLICES][4])
 
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
-    ptx_val bytes = ptx_xor(ptxd_lane_words(tile, side, SCALES, 1), 0x80808080);
+    ptx_val bytes = ptxd_lane_words(tile, side, SCALES, 1);
     for (unsigned i = 0; i < 4; i++)
-        out->scale[i / 2][i % 2] = ptxd_byte_to_float(bytes, i, 128);
+        out->scale[i / 2][i % 2] = ptxd_signed_byte(bytes, i);
     out->outer = ptxd_factor_at(ptxd_tail(tile, side, BYTES), 0);
 }
 

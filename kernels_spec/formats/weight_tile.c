@@ -29,8 +29,17 @@ static ptx_val piece_of_row(const weight_tile *tile, ptx_val row, unsigned first
     return ptx_offset_bytes(at, ptx_mul(stride, first));
 }
 
+/* Then a piece's rows run on into the next piece's. */
+static bool is_dense(const weight_tile *tile)
+{
+    return tile->is_whole && !tile->row_pitch && !tile->last_piece;
+}
+
 ptx_val ptxd_piece(const weight_tile *tile, int side, unsigned piece)
 {
+    if (is_dense(tile))
+        return ptx_offset_bytes(piece_of_row(tile, tile->row[0], piece, NULL),
+                                side * TILE_ROWS / 2 * PIECE_BYTES);
     return piece_of_row(tile, tile->row[side], piece, NULL);
 }
 
@@ -79,16 +88,24 @@ ptx_val ptxd_two_pieces(const weight_tile *tile, unsigned piece)
                        ptxd_lane_words(tile, 0, piece + 1, 1),
                        ptxd_lane_words(tile, 1, piece + 1, 1));
     ptx_val row = ptx_min(ptx_and(tile->matrix_lane, 15), ptx_sub(tile->rows, 1));
-    ptx_val at = piece_of_row(tile, row, piece, ptx_shr(tile->matrix_lane, 4));
+    ptx_val at = is_dense(tile) ? piece_of_row(tile, tile->matrix_lane, piece, NULL)
+                                : piece_of_row(tile, row, piece, ptx_shr(tile->matrix_lane, 4));
     return PTX_EVAL_VEC(ptx_fn_of(row), PTX_U32, 4, "ldmatrix.sync.aligned.m8n8.x4.shared.b16",
                         ptx_addr(at));
 }
 
-/* Under the exponent of 2^23, a byte counts in ones: quicker than a conversion. */
-ptx_val ptxd_byte_to_float(ptx_val word, unsigned index, unsigned zero)
+/* Under the exponent of 2^23, a byte counts in ones. Conversions have too few units for all codes.
+ */
+static ptx_val code_to_float(ptx_val word, unsigned index, unsigned zero)
 {
     ptx_val raised = ptx_bitcast(PTX_F32, ptx_prmt(word, 0x4b000000, 0x7440 + index));
     return ptx_sub(raised, 8388608.0 + zero);
+}
+
+/* In this spelling alone, ptxas makes one instruction of it. */
+ptx_val ptxd_signed_byte(ptx_val word, unsigned index)
+{
+    return ptx_cvt(PTX_F32, ptx_bfe(ptx_bitcast(PTX_S32, word), 8 * index, 8));
 }
 
 ptx_val ptxd_bits_to_float(ptx_val word, unsigned first, unsigned count, double zero)
@@ -148,7 +165,7 @@ static void unpack_codes(const weight_format *format, const weight_tile *tile, i
             ptx_val word = ptx_xor(codes[slice][2 * half + side], zero * 0x01010101U);
             for (unsigned i = 0; i < 4; i++)
                 weights[slice][4 * half + i] =
-                    scale_add(ptxd_byte_to_float(word, i, zero), scale, offset);
+                    scale_add(code_to_float(word, i, zero), scale, offset);
         }
     }
 }
