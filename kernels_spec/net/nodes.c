@@ -62,12 +62,11 @@ static ptx_val itself(ptx_val a, ptx_val b)
     return (void)b, a;
 }
 
-/* In a pass, a mix is added up by the elementwise stage that follows it. */
+/* In a pass, a mix is added up by the elementwise stage that has this map. */
 static bool needs_map_first(const struct ptx_net_node *node, ptx_act operand)
 {
     return choice_of_linear(operand) && !operand->choice && node->kind != NODE_LINEAR &&
-           node->kind != NODE_MAP && node->kind != NODE_HEADS &&
-           (node->kind != NODE_NORM || node->head_dim);
+           node->kind != NODE_MAP && node->kind != NODE_HEADS;
 }
 
 ptx_act ptxn_add(ptx_net *net, struct ptx_net_node node, PTX_AT)

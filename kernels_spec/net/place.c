@@ -158,6 +158,15 @@ static void place_map(const lowerer *l, ptx_act node)
     }
 }
 
+/* In a pass, such a norm has one block for a row, to which all the experts' results would take long
+ * to come. So they are added up by a stage that is spread over many. */
+static bool is_norm_of_mix(const lowerer *l, ptx_act node)
+{
+    ptx_act sum = is_norm(node, 0) ? node->operands[0] : NULL;
+    return sum && home_of(l, node)->first_linear == NONE && sum->kind == NODE_MAP &&
+           choice_of_linear(sum->operands[0]);
+}
+
 static void place_node(const lowerer *l, ptx_act node)
 {
     home *h = home_of(l, node);
@@ -177,7 +186,7 @@ static void place_node(const lowerer *l, ptx_act node)
         h->stage = open_stage(l, STAGE_DELTA, node, node->layer);
     } else if (node->kind == NODE_CHOICE) {
         place_choice(l, node);
-    } else if (node->kind == NODE_PART) {
+    } else if (node->kind == NODE_PART || (l->how == APART && is_norm_of_mix(l, node))) {
         store(l, node->operands[0]);
     }
 }
