@@ -51,8 +51,8 @@ static void fill_table(const finisher *f, ptx_val round)
 
 /* ---- A strip ---- */
 
-static void hand_out_logit(const finisher *f, uint32_t row, ptx_val token, ptx_val is_there,
-                           ptx_val result)
+static ptx_val take_logit(const finisher *f, uint32_t row, ptx_val token, ptx_val is_there,
+                          ptx_val result)
 {
     const emitter *e = f->e;
     const stage *s = e->stage;
@@ -64,15 +64,34 @@ static void hand_out_logit(const finisher *f, uint32_t row, ptx_val token, ptx_v
     ptx_val logit = h.values[s->logit_term][0];
     ptx_set(e->k, f->best[row],
             ptx_max(f->best[row], ptx_select(is_there, rank_of(logit, token), 0)));
-    const emitter own = ptxr_with_row(e, ptx_add(row_of(e, row), fresh_zero(e)));
-    ptx_val logits = ROW_POINTER(&own, PTX_F32, logits);
-    ptx_guard(e->k, ptx_and(is_there, is_given(logits)));
-    ptx_store(e->k, logits, token, logit);
+    return logit;
+}
+
+/* Neighbouring lanes trade a side, so that a store has all 16 logits of a row. Memory of the host's
+ * takes such writes far better than their halves. */
+static void hand_out_logits(const finisher *f, ptx_val strip, uint32_t row, const ptx_val logits[2])
+{
+    const emitter *e = f->e;
+    ptx_val side = ptx_and(e->lane, 1),
+            entry = ptx_load(table_entry(e, strip), ptx_mul(side, TILE_ROWS)),
+            traded = ptx_shfl_xor(ptx_select(ptx_ne(side, 0), logits[0], logits[1]), 1);
+    for (uint32_t owner = 0; owner < 2; owner++) {
+        emitter pair = *e;
+        pair.lane = ptx_or(ptx_and(e->lane, 2), owner);
+        ptx_val which = ptx_add(row_of(&pair, row), fresh_zero(e));
+        const emitter own = ptxr_with_row(e, which);
+        ptx_val to = ROW_POINTER(&own, PTX_F32, logits),
+                logit = ptx_select(ptx_eq(side, owner), logits[owner], traded),
+                is_wanted = ptx_and(ptx_lt(which, rows_in_use(e)), is_sound(&own));
+        ptx_guard(e->k, ptx_and(ptx_and(is_wanted, is_given(to)), ptx_ne(ptx_and(entry, 255), 0)));
+        ptx_store(e->k, to, ptx_shr(entry, 8), logit);
+    }
 }
 
 void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4])
 {
     const emitter *e = f->e;
+    ptx_val logits[LANE_ROWS][2] = {0};
     for (unsigned side = 0; side < 2; side++) {
         ptx_val entry = ptx_load_v2(table_entry(e, strip), side * TILE_ROWS),
                 exponent = ptx_and(ptx_elem(entry, 0), 255), place = ptx_shr(ptx_elem(entry, 0), 8);
@@ -83,13 +102,15 @@ void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4])
                                        ptx_bitcast(PTX_F32, ptx_elem(entry, 1))),
                     is_there = ptx_and(ptx_ne(exponent, 0), f->is_in_use[row]);
             if (gives_logits(e->stage)) {
-                hand_out_logit(f, row, place, is_there, result);
+                logits[row][side] = take_logit(f, row, place, is_there, result);
                 continue;
             }
             ptx_guard(e->k, is_there);
             ptxd_publish(e, &f->ports[row], place, result);
         }
     }
+    for (uint32_t row = 0; gives_logits(e->stage) && row < f->rows; row++)
+        hand_out_logits(f, strip, row, logits[row]);
 }
 
 /* ---- The stage ---- */

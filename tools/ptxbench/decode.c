@@ -368,7 +368,8 @@ static const char about[] =
     "cache and state that a token reads. With no file, it makes a small random model. One with\n"
     "delta nets, or over several devices, is held to the batched path past depth 0.\n"
     "step_N and verify_N are the times of a step in a paged cache, with the logits on the device,\n"
-    "or as *_host copied to the host. Past the model's rows they take the batched path.";
+    "as *_host copied to the host, or as *_mapped written there by the kernel. Past the model's\n"
+    "rows they take the batched path.";
 
 int bench_decode(int argc, char **argv)
 {

@@ -1,5 +1,6 @@
 /* The tables that have rows for each model. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,7 +87,8 @@ static void print_decode(const tables *t, const model_runs *m)
 static void print_summary(const tables *t, const model_runs *m)
 {
     const kept_figure *rate = tables_find(&m->decode, 0, "decode");
-    const double step = tables_find(&m->rows, 0, "step_%d_host", COMPANY)->value;
+    const double step = fmin(tables_find(&m->rows, 0, "step_%d_host", COMPANY)->value,
+                             tables_find(&m->rows, 0, "step_%d_mapped", COMPANY)->value);
     begin_row(m);
     markdown_value(rate->value, "");
     markdown_percent(rate->value, rate->floor);
