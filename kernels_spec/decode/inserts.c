@@ -85,6 +85,7 @@ static void send_shares(const streamer *s)
     ptxd_end_repeat(k, rounds);
 }
 
+/* They take long, and few polls meet them. */
 static void send_runs(const streamer *s)
 {
     const emitter *e = &s->e;
@@ -92,6 +93,7 @@ static void send_runs(const streamer *s)
     const uint32_t groups = product_in_hand(e)->groups;
     streamer own = *s;
     ptx_val group;
+    ptxd_deepen_window(&own);
     PTX_IF(k, for_producer(e, ptx_ne(e->patience, 0))) {
         const expert_run run = ptxd_begin_runs(e);
         if (!e->plan->spec.bulk_copies)

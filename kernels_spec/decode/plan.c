@@ -324,6 +324,8 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     }
     if (!ptxn_lower(net, spec->has_rows ? APART : FUSED, &plan->list))
         return false;
+    plan->has_forecasts =
+        spec->has_rows && spec->bulk_copies && ptxn_add_forecasts(net, &plan->list);
     plan->most_rows = !spec->has_rows                                               ? 1
                       : net->widest_head > MOST_CACHED_DIM && is_cramped(spec, net) ? ROW_GROUP
                                                                                     : MOST_ROWS;

@@ -114,6 +114,7 @@ typedef struct decode_plan {
     bool is_memory_bound;     /* else the latency between stages sets the pace */
     bool outruns_ring;        /* for one token, fast memory fills it between two products */
     bool streams_cache;       /* one token's splits of a long context may come through the ring */
+    bool has_forecasts;       /* a router has the next one's scores beside its own */
     shared_layout shared;
     codebook_layout codebooks;
     uint32_t local_bytes;

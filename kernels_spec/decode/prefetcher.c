@@ -32,6 +32,13 @@ void ptxd_tell_prefetcher(const emitter *e, scan_moment when)
                    PTX_RELAXED | PTX_CTA);
 }
 
+ptx_val ptxd_is_scanning(const emitter *e)
+{
+    ptx_var scans = ptx_var_new(e->k, PTX_U32);
+    ptx_load_ordered(e->k, scans, progress(e), PTX_RELAXED | PTX_CTA);
+    return ptx_ne(ptx_and(scans, 1), 0);
+}
+
 /* None where a cache has gaps between a head's rows, or pages. */
 ptx_val ptxd_prefetched_positions(const emitter *e, uint32_t head_dim)
 {
@@ -102,7 +109,7 @@ static void begin(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher
     s->cache_done = ptx_var_from(k, zero);
 }
 
-static void prefetch(const emitter *e, ptx_val start, ptx_val bytes, uint32_t most_bytes)
+void ptxd_fetch_to_l2(const emitter *e, ptx_val start, ptx_val bytes, uint32_t most_bytes)
 {
     enum { LINE_BYTES = 128 };
     if (e->plan->spec.bulk_copies) {
@@ -123,8 +130,8 @@ static void fetch_cache(const prefetcher *s, const scan_part *part)
     ptx_val at = ptx_mad(ptx_cvt(PTX_U64, s->layer), e->cache.layer_stride,
                          ptx_add(part->start, ptx_cvt(PTX_U64, s->cache_done)));
     ptx_val bytes = ptx_min(ptx_sub(part->bytes, s->cache_done), half_chunk);
-    prefetch(e, ptx_offset(e->cache.keys, at), bytes, half_chunk);
-    prefetch(e, ptx_offset(e->cache.values, at), bytes, half_chunk);
+    ptxd_fetch_to_l2(e, ptx_offset(e->cache.keys, at), bytes, half_chunk);
+    ptxd_fetch_to_l2(e, ptx_offset(e->cache.values, at), bytes, half_chunk);
     ptx_set(e->k, s->cache_done, ptx_add(s->cache_done, half_chunk));
 }
 
@@ -136,7 +143,7 @@ static void fetch_tape(const prefetcher *s, ptx_val sent, ptx_val is_scanning)
     ptx_val first = ptx_max(s->tape_done, sent), end = ptx_add(first, t->chunk);
     ptx_val is_near = ptx_and(ptx_le(ptx_sub(end, sent), t->lead), ptx_le(end, s->tape_bytes));
     PTX_IF(k, for_producer(s->e, ptx_and(is_near, ptx_not(is_scanning)))) {
-        prefetch(s->e, ptx_offset(s->tape, first), ptx_u32(k, t->chunk), t->chunk);
+        ptxd_fetch_to_l2(s->e, ptx_offset(s->tape, first), ptx_u32(k, t->chunk), t->chunk);
         ptx_set(k, s->tape_done, end);
     }
 }
@@ -234,56 +241,4 @@ void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ri
 void ptxd_stop_prefetcher(const emitter *e)
 {
     tell(e, ptx_u32(e->k, UINT32_MAX));
-}
-
-/* ---- Experts ---- */
-
-/* The pieces are spread evenly, so that every block finds as many. The rows are expected to choose
- * over a quarter of the experts. */
-expert_guess ptxd_begin_guess(const emitter *e)
-{
-    const decode_plan *plan = e->plan;
-    const stage *s = e->stage;
-    const uint32_t chunk = chunk_bytes(e), pieces = plan->spec.tuning.lead * 3 / 2 / chunk;
-    uint64_t bytes = UINT64_MAX;
-    if (!plan->spec.has_rows || !plan->spec.bulk_copies || !plan->prefetch_period ||
-        s->inputs[0].choices > 1)
-        return (expert_guess){0};
-    for (const stage *like = s; like < plan->list.stages + plan->list.count; like++) {
-        uint64_t own = 0;
-        for (uint32_t i = 0; i < s->matrix_count && like->body == s->body; i++)
-            own += (uint64_t)s->experts.count *
-                   plan->layout.placements[like->matrices[i].index].expert_bytes;
-        bytes = own && own < bytes ? own : bytes;
-    }
-    const uint64_t apart = bytes / chunk / pieces / plan->layout.blocks * chunk;
-    if (!apart || apart * plan->layout.blocks > UINT32_MAX)
-        return (expert_guess){0};
-    ptx_val start =
-                ptx_pack(PTX_U64, PLACED_BY_LAYER(e, 0, start), PLACED_BY_LAYER(e, 0, start_high)),
-            is_likely =
-                ptx_ge(ptx_mul(ptx_arg(e->k, "count"), 3 * s->experts.choices), s->experts.count);
-    return (expert_guess){
-        ptx_offset(ptx_arg(e->k, "tapes"), ptx_mad_wide(e->block, (uint32_t)apart, start)),
-        (uint32_t)apart * plan->layout.blocks,
-        ptx_var_from(e->k, ptx_select(is_likely, pieces, ptx_u32(e->k, 0))),
-        ptx_var_from(e->k, ptxd_clock(e))};
-}
-
-/* At three quarters of the prefetcher's pace, since the polls that it holds up are all on the way
- * to the choice. Like the tape's, it stands back for a scan. */
-void ptxd_guess(const emitter *e, const expert_guess *g, ptx_val is_ring_drained)
-{
-    ptx_fn *k = e->k;
-    ptx_var scans = ptx_var_new(k, PTX_U32);
-    ptx_load_ordered(k, scans, progress(e), PTX_RELAXED | PTX_CTA);
-    ptx_val now = ptxd_clock(e),
-            is_time = ptx_ge(ptx_sub(now, g->last_step), e->plan->prefetch_period * 4 / 3),
-            is_idle = ptx_and(is_ring_drained, ptx_eq(ptx_and(scans, 1), 0));
-    PTX_IF(k, ptx_and(ptx_and(is_time, is_idle), ptx_ne(g->left, 0))) {
-        ptx_set(k, g->left, ptx_sub(g->left, 1));
-        ptx_set(k, g->last_step, now);
-        prefetch(e, ptx_offset(g->start, ptx_mul_wide(g->left, g->stride)),
-                 ptx_u32(k, chunk_bytes(e)), chunk_bytes(e));
-    }
 }

@@ -1,9 +1,8 @@
 /* The prefetcher keeps memory busy while the ring is full, by fetching into L2 what the block reads
  * next: first its part of the next cache to be scanned, unless that comes through the ring, and
  * then the tape. In the portable form it has a warp of its own if the block has one to spare, and
- * is else a part of the producer's wait. In a pass the producer also fetches experts before they
- * are chosen. None of it changes a result. A prefetch reports nothing back, so the clock paces it:
- * a burst would hold up every poll behind it. */
+ * is else a part of the producer's wait. None of it changes a result. A prefetch reports nothing
+ * back, so the clock paces it: a burst would hold up every poll behind it. */
 #ifndef PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 #define PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 
@@ -41,16 +40,9 @@ ptx_val ptxd_prefetch_clock(const emitter *e);
 void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full);
 void ptxd_stop_prefetcher(const emitter *e);
 
-/* For the producer of a pass, while it waits for the choice of the experts in hand. Where the rows
- * will choose a good part of them, it fetches some of every one. */
-typedef struct expert_guess {
-    ptx_val start; /* of the block's first piece; NULL if it never guesses */
-    uint32_t stride;
-    ptx_var left, last_step;
-} expert_guess;
-
-expert_guess ptxd_begin_guess(const emitter *e);
-void ptxd_guess(const emitter *e, const expert_guess *g, ptx_val is_ring_drained);
+/* What a guess at experts shares with it. `most_bytes` is for the portable form. */
+void ptxd_fetch_to_l2(const emitter *e, ptx_val start, ptx_val bytes, uint32_t most_bytes);
+ptx_val ptxd_is_scanning(const emitter *e);
 
 /* For the consumers, around their scan of the cache. */
 typedef enum scan_moment { SCAN_BEGINS = 1, SCAN_IS_OVER = 2 } scan_moment;

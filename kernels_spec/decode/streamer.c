@@ -1,6 +1,8 @@
 /* The producer's loop. It must outpace the memory, so it has one wait and little arithmetic. */
 #include "streamer.h"
 
+#include "guess.h"
+
 /* Each lane sees for itself, so that what it then copies comes after. */
 static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
 {
@@ -114,9 +116,10 @@ static void move_on(const emitter *e, const slot_poller *l)
     ptx_set(e->k, l->slot, ptx_select(wraps, 0, ptx_add(l->slot, 1)));
 }
 
-static void await_copies(const emitter *e, const slot_poller *l)
+static void await_copies(const emitter *e, slot_poller *l)
 {
     ptx_fn *k = e->k;
+    l->behind[IS_SHALLOW] = e->plan->slots;
     ptx_comment(k, "No copy may outlast the block, even if the consumers gave up.");
     ptx_set(k, e->patience, INT32_MAX);
     PTX_FOR(k, left, 0, l->behind[IS_SHALLOW], 1) {
@@ -143,8 +146,14 @@ void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end)
     }
 }
 
-/* No poll meets the logits' weights, past those that the ring holds when they begin. With twice as
- * many in flight, the last blocks can still keep memory busy. */
+void ptxd_deepen_window(streamer *s)
+{
+    const decode_plan *plan = s->e.plan;
+    s->poller.count = IS_SHALLOW + 1;
+    s->poller.behind[IS_SHALLOW] = least(2 * plan->spec.tuning.depth, plan->slots);
+}
+
+/* No poll meets the logits' weights, past those that the ring holds when they begin. */
 static void send_rest(streamer *s, ptx_val bytes)
 {
     const emitter *e = &s->e;
@@ -156,8 +165,7 @@ static void send_rest(streamer *s, ptx_val bytes)
                 end = ptx_mad(chunks, chunk_bytes(e), start);
         ptxd_send_weights(s, start, ptx_min(end, bytes));
         start = end;
-        s->poller.count = IS_SHALLOW + 1;
-        s->poller.behind[IS_SHALLOW] = least(2 * plan->spec.tuning.depth, plan->slots);
+        ptxd_deepen_window(s);
     }
     ptxd_send_weights(s, start, bytes);
 }
@@ -190,8 +198,6 @@ void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity)
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
-/* Memory is idle once the consumers are through with the experts before, which leaves them
- * hungry. */
 void ptxd_await_choice(const streamer *s)
 {
     const emitter *e = &s->e;
@@ -204,7 +210,7 @@ void ptxd_await_choice(const streamer *s)
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
     ptx_break_if(e->k, is_phase_over(e, routed(e), parity));
-    ptxd_guess(e, &guess, holds(e, &s->poller, IS_HUNGRY));
+    ptxd_guess(e, &guess, holds(e, &s->poller, IS_SHALLOW));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 

@@ -9,7 +9,7 @@ format_census ptxl_census(const ptx_net *net)
     for (size_t i = 0; (format = ptxd_format_at(i)); i++) {
         uint32_t count = 0;
         for (const net_matrix *m = net->matrices; m < net->matrices + net->matrix_count; m++) {
-            if (m->is_multiplied && format_of(m) == format) {
+            if (m->is_multiplied && m->choices && format_of(m) == format) {
                 count++;
                 weights += (double)m->rows * m->weights;
                 bytes += (double)m->rows * (double)bytes_of_row(m);

@@ -179,6 +179,10 @@ PTX_END_DECLS
 /* Sets the list's `first` and `end`, and numbers caches and states from the part's first on. */
 void ptxn_narrow_to_part(stage_list *list);
 
+/* For a pass, once: gives each router a copy of the next one as a second matrix. False if the net's
+ * routers do not allow that (forecast.c). */
+bool ptxn_add_forecasts(ptx_net *net, stage_list *list);
+
 /* Sets each stage's body, and the list's (bodies.c). */
 void ptxn_share_bodies(ptx_net *net, stage_list *list);
 /* Whether they have one structure. */
