@@ -1,6 +1,11 @@
 /* Q5_0: an f16 scale, 32 fifth bits, and 32 nibbles; codes are centred on 16. */
 #include "parts.h"
 
+static void arrange(bit_order *order)
+{
+    ptxd_arrange_fifth_bits(order, 1);
+}
+
 static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
     ptxd_nibble_codes(tile, 3, 1, out);
@@ -17,6 +22,7 @@ const weight_format ptxd_format_q5_0 = {
     .block_weights = 32,
     .block_bytes = 22,
     .fields = {{0, 2}, {2, 4}, {6, 16}},
+    .arrange = arrange,
     .kind = UNSIGNED_CODES,
     .codes = codes,
     .scales = scales,

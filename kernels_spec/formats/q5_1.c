@@ -1,6 +1,11 @@
 /* Q5_1: an f16 scale, an f16 minimum, 32 fifth bits, and 32 nibbles. */
 #include "parts.h"
 
+static void arrange(bit_order *order)
+{
+    ptxd_arrange_fifth_bits(order, 2);
+}
+
 static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
     ptxd_nibble_codes(tile, 4, 2, out);
@@ -12,6 +17,7 @@ const weight_format ptxd_format_q5_1 = {
     .block_weights = 32,
     .block_bytes = 24,
     .fields = {{0, 4}, {4, 4}, {8, 16}},
+    .arrange = arrange,
     .kind = UNSIGNED_CODES,
     .codes = codes,
     .scales = ptxd_scales_and_minimums,

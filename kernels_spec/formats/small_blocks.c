@@ -1,10 +1,12 @@
 /* What the formats with blocks of 32 weights share. A slice is one block. */
 #include "parts.h"
 
-/* Bits 0 to 3 of a word, each as bit 4 of a byte. */
-static ptx_val spread_bits(ptx_val word)
+/* In a block's word of them, the four that a lane has of a half come to lie a byte apart. */
+void ptxd_arrange_fifth_bits(bit_order *order, unsigned piece)
 {
-    return ptx_and(ptx_mul(ptx_and(word, 15), 0x02040810), 0x10101010);
+    for (unsigned e = 0; e < KBLOCK_WEIGHTS; e++)
+        move_bits(order, bit_of_word(piece, e / 32, e % 4 * 8 + e / 4 % 8),
+                  bit_of_word(piece, 0, e), 1);
 }
 
 static void add_fifth_bits(const weight_tile *tile, unsigned first_piece, ptx_val codes[SLICES][4])
@@ -13,10 +15,12 @@ static void add_fifth_bits(const weight_tile *tile, unsigned first_piece, ptx_va
         for (unsigned piece = 0; piece < 2; piece++) {
             ptx_val words = ptx_load_v4(ptxd_piece(tile, side, first_piece + piece), 0);
             for (unsigned i = 0; i < 4; i++) {
-                ptx_val *slice = codes[4 * piece + i];
-                ptx_val bits = ptx_shr(ptx_elem(words, i), ptx_mul(tile->t, 4));
-                slice[side] = ptx_or(slice[side], spread_bits(bits));
-                slice[2 + side] = ptx_or(slice[2 + side], spread_bits(ptx_shr(bits, 16)));
+                ptx_val bits = ptx_shr(ptx_elem(words, i), tile->t);
+                for (unsigned half = 0; half < 2; half++) {
+                    ptx_val *code = &codes[4 * piece + i][2 * half + side];
+                    *code = BITWISE(BIT_A | (BIT_B & BIT_C), *code, half ? bits : ptx_shl(bits, 4),
+                                    0x10101010);
+                }
             }
         }
     }
