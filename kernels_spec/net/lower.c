@@ -210,11 +210,12 @@ static void spell_elementwise(const lowerer *l, stage *s)
 {
     const draft *d = &l->drafts[s->index];
     store_terms(l, s, l->how == FUSED ? BUFFER_LOCAL : BUFFER_PLAIN);
-    if (d->makes_operand) {
-        s->norm = norm_of(d[1].head->operands[0], 0);
+    if (d->operand_for) {
+        s->norm = norm_of(d->operand_for->operands[0], 0);
         add_output(l, s, BUFFER_OPERAND, s->width, term_of(l, s, d->head, 0));
     }
-    if (l->how == APART && s->norm.is_there && d[1].head != l->last_linear && !has_failed(l->net)) {
+    if (l->how == APART && s->norm.is_there && d->operand_for != l->last_linear &&
+        !has_failed(l->net)) {
         s->outputs[s->output_count - 1].has_squares = true;
         s->norm.is_there = false;
     }

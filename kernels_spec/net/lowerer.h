@@ -18,6 +18,7 @@ typedef struct home {
     uint32_t operand_from; /* the stage that has made an operand of it, or NONE */
     ptx_act chooser;       /* the choice whose scores it is */
     ptx_act router;        /* a linear of it, or of its norm, that gives such scores */
+    ptx_act experts;       /* the first expert linear of it, or of its norm */
 } home;
 
 /* A stage, between the two walks. */
@@ -27,7 +28,7 @@ typedef struct draft {
     ptx_act head; /* its first linear, its attention, its embedding, or its last term */
     bool is_even; /* its matrices have equally many rows */
     bool has_maps;
-    bool makes_operand;    /* of the input of the next stage's head */
+    ptx_act operand_for;   /* the linear whose input it turns into f16, or NULL */
     uint32_t operand_from; /* of a product: that stage, or NONE */
     ptx_act choice;        /* for each of whose experts it works */
     uint32_t first;        /* node */
@@ -40,6 +41,7 @@ typedef struct lowerer {
     home *homes;
     draft *drafts;
     ptx_act last_linear;
+    ptx_act ready_experts; /* a linear whose operand and choice were placed ahead of it; or NULL */
 } lowerer;
 
 static inline home *home_of(const lowerer *l, ptx_act node)

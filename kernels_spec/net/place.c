@@ -73,6 +73,10 @@ static uint32_t place_operand(const lowerer *l, ptx_act node)
             choice = choice_of_linear(node);
     home *h = home_of(l, input);
     const bool is_seated = choice && l->how == APART_AND_SPLIT;
+    if (l->how == FUSED) {
+        store(l, source);
+        return NONE;
+    }
     if (is_mixer(input) && !h->needs_f32)
         return NONE;
     if (choice && !is_seated && h->operand_from != NONE)
@@ -80,18 +84,14 @@ static uint32_t place_operand(const lowerer *l, ptx_act node)
     if (is_seated && !input->choice)
         store(l, source);
     const uint32_t index = open_elementwise(l, source, node->layer);
-    l->drafts[index].makes_operand = true;
+    l->drafts[index].operand_for = node;
     l->drafts[index].choice = is_seated ? choice : input->choice;
     return h->operand_from = index;
 }
 
 /* The linears of one input share a stage. */
-static void open_product(const lowerer *l, ptx_act node)
+static void open_product(const lowerer *l, ptx_act node, uint32_t operand_from)
 {
-    ptx_act source = under_norm(node->operands[0], 0);
-    const uint32_t operand_from = l->how == FUSED ? NONE : place_operand(l, node);
-    if (l->how == FUSED)
-        store(l, source);
     const uint32_t index = open_stage(l, STAGE_PRODUCT, node,
                                       node == l->last_linear ? l->net->layers + 1 : node->layer);
     l->drafts[index].operand_from = operand_from;
@@ -107,17 +107,40 @@ static void open_product(const lowerer *l, ptx_act node)
     }
 }
 
-/* The sooner experts are chosen, the sooner their weights are on their way. So a router goes before
- * the products that have its input under another norm, and its scores travel during the first. */
-static void place_linear(const lowerer *l, ptx_act node)
+/* Unless it is NULL or placed. */
+static void place_product(const lowerer *l, ptx_act node)
 {
-    ptx_act router = home_of(l, under_norm(node->operands[0], 0))->router;
-    if (router && router->layer == node->layer && router->operands[0] != node->operands[0] &&
-        home_of(l, router)->stage == NONE)
-        open_product(l, router);
-    open_product(l, node);
+    if (node && home_of(l, node)->stage == NONE)
+        open_product(l, node, place_operand(l, node));
+}
+
+/* The sooner experts are chosen, the sooner their weights are on their way. So a router goes before
+ * the products that have its input under another norm, and its scores travel during the first.
+ *
+ * In a pass the operands' stages cover that, and the two chains then take turns: the experts come
+ * before the next product, so that each chain's results travel while the other works. */
+static void place_linear(lowerer *l, ptx_act node)
+{
+    const home *source = home_of(l, under_norm(node->operands[0], 0));
+    ptx_act router = source->router, choice = router ? home_of(l, router)->chooser : NULL,
+            experts = source->experts;
+    const bool goes_first = router && router->layer == node->layer &&
+                            router->operands[0] != node->operands[0] &&
+                            home_of(l, router)->stage == NONE;
+    if (goes_first)
+        place_product(l, router);
+    const uint32_t operand_from = place_operand(l, node);
+    if (!choice_of_linear(node))
+        place_product(l, l->ready_experts);
+    if (goes_first && l->how == APART && experts && experts->layer == node->layer &&
+        choice_of_linear(experts) == choice) {
+        place_operand(l, experts);
+        place_choice(l, choice);
+        l->ready_experts = experts;
+    }
+    open_product(l, node, operand_from);
     if (router && home_of(l, router)->stage != NONE)
-        place_choice(l, home_of(l, router)->chooser);
+        place_choice(l, choice);
 }
 
 static bool can_finish(const lowerer *l, uint32_t index, ptx_act map)
@@ -167,7 +190,7 @@ static bool is_norm_of_mix(const lowerer *l, ptx_act node)
            choice_of_linear(sum->operands[0]);
 }
 
-static void place_node(const lowerer *l, ptx_act node)
+static void place_node(lowerer *l, ptx_act node)
 {
     home *h = home_of(l, node);
     if (node->kind == NODE_NUMBER || node->kind == NODE_VECTOR) {
@@ -209,6 +232,8 @@ void ptxn_place_nodes(lowerer *l)
             home_of(l, node->operands[0])->chooser = node;
         if (node->kind == NODE_LINEAR && l->homes[i].chooser && !choice_of_linear(node))
             home_of(l, under_norm(node->operands[0], 0))->router = node;
+        if (choice_of_linear(node))
+            home_of(l, under_norm(node->operands[0], 0))->experts = node;
         for (unsigned j = 0; j < MOST_OPERANDS && node->operands[j]; j++) {
             home *operand = home_of(l, node->operands[j]);
             operand->needs_f32 |=

@@ -150,6 +150,21 @@ TEST(a_pass_has_no_race_among_experts_and_delta_nets)
     }
 }
 
+TEST(in_a_pass_a_dense_ffn_takes_turns_with_the_experts)
+{
+    static const char *const order[] = {"==== the finishers", "==== embed",       "==== router",
+                                        "==== top_k",         "==== gate_up",     "==== experts_up",
+                                        "==== down",          "==== experts_down"};
+    test_model t =
+        test_open_model(test_shape("tiny-gemma4-moe --set layers=2 --set period=2" TEST_SMALL),
+                        NULL, test_rows(2), 0);
+    const char *text = ptx_model_get_info(t.model)->text;
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        assert_non_null(text = strstr(text, order[i]));
+    test_match_reference(&t, 0, 2, true);
+    test_close_model(&t);
+}
+
 TEST(fetching_experts_before_they_are_chosen_changes_no_bit)
 {
     const char *path = test_shape(TEST_EXPERTS " --mix f16");
