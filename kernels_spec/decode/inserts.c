@@ -93,7 +93,7 @@ static void send_runs(const streamer *s)
     const uint32_t groups = product_in_hand(e)->groups;
     streamer own = *s;
     ptx_val group;
-    ptxd_deepen_window(&own);
+    ptxd_deepen_window(&own, e->plan->spec.tuning.depth * 3 / 2);
     PTX_IF(k, for_producer(e, ptx_ne(e->patience, 0))) {
         const expert_run run = ptxd_begin_runs(e);
         if (!e->plan->spec.bulk_copies)

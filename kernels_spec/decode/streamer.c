@@ -80,7 +80,7 @@ static slot_poller start_slot_poller(const emitter *e)
                          ptx_var_from(e->k, ptx_u32(e->k, 1))};
 }
 
-/* It never sleeps, or the prefetcher would. */
+/* It does not wait, or the prefetcher would. */
 static ptx_val holds(const emitter *e, const slot_poller *l, unsigned condition)
 {
     const uint32_t slots = e->plan->slots, behind = l->behind[condition];
@@ -89,6 +89,17 @@ static ptx_val holds(const emitter *e, const slot_poller *l, unsigned condition)
                 ptx_select(is_this_lap, ptx_sub(l->slot, behind), ptx_add(l->slot, slots - behind));
     return is_phase_over(e, (condition % 2 ? full : empty)(e, slot),
                          ptx_xor(l->parity, ptx_cvt(PTX_U32, is_this_lap)));
+}
+
+/* Sixteen consumers are there to unpack weights as fast as they can. The ring is then mostly full,
+ * and a producer that spins on it holds up the four with which it shares a scheduler. */
+static void stand_back(const emitter *e, ptx_val is_ring_full)
+{
+    enum { NANOSECONDS = 100 };
+    if (consumer_warps(e) < 16 || !e->plan->spec.bulk_copies)
+        return;
+    ptx_guard(e->k, is_ring_full);
+    PTX_INST(e->k, "nanosleep.u32", NANOSECONDS);
 }
 
 static void await_turn(const streamer *s, ptx_val sent)
@@ -106,6 +117,7 @@ static void await_turn(const streamer *s, ptx_val sent)
         is_time = ptx_and(is_time, ptx_or(held[IS_HUNGRY], held[IS_SHALLOWER]));
     ptxd_prefetch(&s->prefetcher, now, sent, ptx_not(held[HAS_ROOM]));
     ptx_break_if(e->k, for_producer(e, is_time));
+    stand_back(e, ptx_not(held[HAS_ROOM]));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
@@ -146,11 +158,10 @@ void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end)
     }
 }
 
-void ptxd_deepen_window(streamer *s)
+void ptxd_deepen_window(streamer *s, uint32_t depth)
 {
-    const decode_plan *plan = s->e.plan;
     s->poller.count = IS_SHALLOW + 1;
-    s->poller.behind[IS_SHALLOW] = least(2 * plan->spec.tuning.depth, plan->slots);
+    s->poller.behind[IS_SHALLOW] = least(depth, s->e.plan->slots);
 }
 
 /* No poll meets the logits' weights, past those that the ring holds when they begin. */
@@ -165,7 +176,7 @@ static void send_rest(streamer *s, ptx_val bytes)
                 end = ptx_mad(chunks, chunk_bytes(e), start);
         ptxd_send_weights(s, start, ptx_min(end, bytes));
         start = end;
-        ptxd_deepen_window(s);
+        ptxd_deepen_window(s, 2 * plan->spec.tuning.depth);
     }
     ptxd_send_weights(s, start, bytes);
 }

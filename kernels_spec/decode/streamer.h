@@ -29,8 +29,8 @@ typedef struct streamer {
     ptx_var choices; /* that the block has come to */
 } streamer;
 
-/* Twice as many chunks in flight, with which the last blocks can still keep memory busy. */
-void ptxd_deepen_window(streamer *s);
+/* More chunks in flight, with which the last blocks can still keep memory busy. */
+void ptxd_deepen_window(streamer *s, uint32_t depth);
 /* A part of the tape, from the start of a chunk on. */
 void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end);
 /* One chunk: `bytes` of keys, and from `half` on as many of values. It leaves the loop in hand if
