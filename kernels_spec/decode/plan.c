@@ -130,6 +130,12 @@ static bool is_cramped(const decode_spec *spec, const ptx_net *net)
     return spec->shared_bytes < (has_wide_rows ? 128 : 64) * 1024;
 }
 
+/* They make a router's tiles taller, for which a short ring may have no room. */
+static bool wants_forecasts(const decode_spec *spec)
+{
+    return spec->has_rows && spec->bulk_copies && spec->shared_bytes >= 128 * 1024;
+}
+
 /* An expert's last chunk is short, so fewer bytes are in flight. */
 static bool has_long_chunks(const decode_spec *spec, const ptx_net *net)
 {
@@ -324,15 +330,14 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     }
     if (!ptxn_lower(net, spec->has_rows ? APART : FUSED, &plan->list))
         return false;
-    plan->has_forecasts =
-        spec->has_rows && spec->bulk_copies && ptxn_add_forecasts(net, &plan->list);
+    plan->has_forecasts = wants_forecasts(spec) && ptxn_add_forecasts(net, &plan->list);
     plan->most_rows = !spec->has_rows                                               ? 1
                       : net->widest_head > MOST_CACHED_DIM && is_cramped(spec, net) ? ROW_GROUP
                                                                                     : MOST_ROWS;
     plan_warps(plan);
     const block_room room = {t->warps,
                              t->sums / (uint32_t)sizeof(float) / (spec->has_rows ? MOST_ROWS : 1),
-                             spec->has_rows};
+                             spec->has_rows, .fills_lines = spec->has_rows};
     if (!ptxl_lay_out(net, &plan->list, room, spec->blocks,
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;

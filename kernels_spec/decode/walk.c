@@ -20,11 +20,13 @@ share ptxd_share(const emitter *e, const product_plan *p, ptx_val round)
     ptx_val index = ptx_mad(p->splits > 1 ? ptx_rem(e->block, blocks) : e->block, rounds, round);
     share s = {0};
     for (unsigned i = 0; i < p->stage->matrix_count; i++) {
-        const uint32_t rows = p->stage->matrices[i].rows;
+        const uint32_t rows = dealt_rows(p, i), real_rows = p->stage->matrices[i].rows;
         const bool is_even = p->rounds && rows % p->shares == 0;
         ptx_val each = ptx_div(rows, shares), spare = ptx_rem(rows, shares);
         s.first[i] = is_even ? ptx_mul(index, each) : ptx_mad(index, each, ptx_min(index, spare));
         s.count[i] = is_even ? each : ptx_add(each, ptx_cvt(PTX_U32, ptx_lt(index, spare)));
+        if (real_rows < rows)
+            s.count[i] = ptx_min(each, ptx_sub(real_rows, ptx_min(s.first[i], real_rows)));
         if (p->splits > 1)
             s.count[i] = ptx_select(ptx_lt(e->block, ptx_mul(blocks, p->splits)), s.count[i], 0);
         s.stored[i] = p->rounds ? ptx_u32(e->k, p->rows[i]) : s.count[i];

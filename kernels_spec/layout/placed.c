@@ -15,8 +15,8 @@ ptx_val ptxl_placed(const placed *p, size_t offset)
 /* The first rows % shares of the shares have a row more than the rest. */
 row_place ptxl_find_row(const placed *p, ptx_val row)
 {
-    ptx_val each = ptx_div(PLACED(p, rows), PLACED(p, shares)),
-            spare = ptx_rem(PLACED(p, rows), PLACED(p, shares));
+    ptx_val each = ptx_div(PLACED(p, dealt_rows), PLACED(p, shares)),
+            spare = ptx_rem(PLACED(p, dealt_rows), PLACED(p, shares));
     ptx_val share =
         ptx_select(ptx_lt(row, ptx_mul(spare, ptx_add(each, 1))), ptx_div(row, ptx_add(each, 1)),
                    ptx_div(ptx_sub(row, spare), ptx_max(each, 1)));

@@ -33,12 +33,21 @@ static product_plan outline(const tape_layout *layout, uint32_t body, bool has_t
     return p;
 }
 
+/* The host's memory takes whole lines of logits far better than parts, which is worth a little
+ * padding. */
+static uint32_t in_lines(uint32_t rows)
+{
+    const uint32_t padded = round_up(rows, LINE_LOGITS);
+    return padded - rows <= rows / 25 ? padded : rows;
+}
+
 /* A share's sums must fit their buffer, and its outputs the threads. */
 static bool deal_rows(product_plan *p, block_room room)
 {
     p->share_rows = 0;
     for (unsigned i = 0; i < p->stage->matrix_count; i++) {
         p->rows[i] = ceil_div(p->stage->matrices[i].rows, p->shares);
+        p->rows[i] = room.fills_lines && gives_logits(p->stage) ? in_lines(p->rows[i]) : p->rows[i];
         p->share_rows += p->rows[i];
     }
     if (room.has_rows)
@@ -103,6 +112,7 @@ static uint64_t place_stage(tape_layout *layout, const stage *s, uint64_t start)
     for (const segment *part = p->segments; part < p->segments + p->segment_count; part++) {
         for (uint32_t i = part->first, row = 0; i < part->first + part->count; row += p->rows[i++])
             layout->placements[s->matrices[i].index] = (placement){.rows = s->matrices[i].rows,
+                                                                   .dealt_rows = dealt_rows(p, i),
                                                                    .weights = p->weights,
                                                                    .start = (uint32_t)start,
                                                                    .shares = p->shares,
@@ -141,6 +151,7 @@ static uint64_t place_whole(ptx_net *net, tape_layout *layout, const stage *s, u
             ptx_net_refuse(net, "with rows, an expert's matrix has up to 2 GiB");
         layout->placements[s->matrices[i].index] =
             (placement){.rows = rows,
+                        .dealt_rows = rows,
                         .weights = p->weights,
                         .start = (uint32_t)start,
                         .start_high = (uint32_t)(start >> 32),
@@ -196,6 +207,7 @@ static uint32_t best_grid(ptx_net *net, tape_layout *layout, block_room room, ui
 {
     uint32_t best = 1;
     double least_cost = DBL_MAX;
+    room.fills_lines = false; /* that padding is not worth an SM */
     for (uint32_t blocks = most_blocks; blocks > most_blocks / 2; blocks--) {
         const double idle = (double)(most_blocks - blocks) / most_blocks;
         const uint64_t streamed = place_products(layout, room, blocks),

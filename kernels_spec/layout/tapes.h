@@ -17,7 +17,7 @@
 
 #include "kernels_spec/net/stages.h"
 
-enum { WARP = 32 };
+enum { WARP = 32, LINE_LOGITS = 32 /* in 128 bytes */ };
 
 /* Matrices that have one format in every layer, so that their rows can share strips. */
 typedef struct segment {
@@ -42,6 +42,13 @@ typedef struct product_plan {
 static inline uint32_t groups_in_block(const product_plan *p)
 {
     return p->groups / p->splits;
+}
+
+/* More than the matrix has if its shares were rounded up, which leaves the last ones short. */
+static inline uint32_t dealt_rows(const product_plan *p, unsigned matrix)
+{
+    const uint32_t rows = p->stage->matrices[matrix].rows;
+    return p->rows[matrix] > ceil_div(rows, p->shares) ? p->rows[matrix] * p->shares : rows;
 }
 
 static inline bool has_whole_strips(const stage *s)
@@ -75,7 +82,7 @@ static inline uint32_t strips_before(const product_plan *p, unsigned segment_ind
 
 /* Where one matrix lies. A kernel takes it by value, or has it as constants. */
 typedef struct placement {
-    uint32_t rows, weights;
+    uint32_t rows, dealt_rows, weights;
     uint32_t tape_bytes, start, start_high;
     uint32_t shares, rounds, round_bytes;
     uint32_t width, group_bytes;
@@ -92,6 +99,7 @@ typedef struct block_room {
     uint32_t warps;
     uint32_t row_sums; /* a round's rows; for one token, times a group's width */
     bool has_rows;     /* the warps' sums are added as they come, and only kept between groups */
+    bool fills_lines;  /* shares of the logits are whole lines, if that takes little padding */
 } block_room;
 
 typedef struct tape_layout {

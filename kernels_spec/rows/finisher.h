@@ -15,7 +15,8 @@ typedef struct finisher {
     ptx_val is_in_use[LANE_ROWS];
     port ports[LANE_ROWS];
     ptx_var best[LANE_ROWS];
-    ptx_var norms[LANE_ROWS]; /* what the operand's norm multiplies by; NULL if it has none */
+    ptx_var held[LANE_ROWS][2]; /* the logits of an even strip, until the next is done */
+    ptx_var norms[LANE_ROWS];   /* what the operand's norm multiplies by; NULL if it has none */
 
     /* With experts: the run in hand. For it, the rows in use are those that have chosen its expert.
      */
@@ -31,7 +32,14 @@ void ptxr_finish_turns(const finisher *f);
 /* A strip's whole sums (results.c). */
 void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4]);
 
-/* Likewise in a run; and all the runs of a product (experts.c). */
+/* For one of the lane's rows, a logit from its product's result; and that row's best, at the end.
+ * Between them, a strip's logits by row and side (logits.c). */
+ptx_val ptxr_take_logit(const finisher *f, uint32_t row, ptx_val token, ptx_val is_there,
+                        ptx_val result);
+void ptxr_report_best(const finisher *f, uint32_t row);
+void ptxr_hand_out_logits(const finisher *f, ptx_val strip, ptx_val logits[][2]);
+
+/* A strip's whole sums in a run; and all the runs of a product (experts.c). */
 void ptxr_hand_on_in_run(const finisher *f, ptx_val strip, ptx_val sums[][4]);
 void ptxr_finish_experts(finisher *f);
 

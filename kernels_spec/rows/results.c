@@ -1,6 +1,5 @@
 /* What the finishers know of a product's rows, and where its results go. */
 #include "finisher.h"
-#include "kernels_spec/common/rank.h"
 
 /* ---- The table ---- */
 
@@ -51,43 +50,6 @@ static void fill_table(const finisher *f, ptx_val round)
 
 /* ---- A strip ---- */
 
-static ptx_val take_logit(const finisher *f, uint32_t row, ptx_val token, ptx_val is_there,
-                          ptx_val result)
-{
-    const emitter *e = f->e;
-    const stage *s = e->stage;
-    held_terms h = {.count = 1};
-    for (uint32_t i = 0; i < s->term_count; i++)
-        h.values[i][0] =
-            s->terms[i].kind == TERM_RESULT ? result : ptxd_constant_term(e, &s->terms[i], token);
-    ptxl_evaluate(s, &h);
-    ptx_val logit = h.values[s->logit_term][0];
-    ptx_set(e->k, f->best[row],
-            ptx_max(f->best[row], ptx_select(is_there, rank_of(logit, token), 0)));
-    return logit;
-}
-
-/* Neighbouring lanes trade a side, so that a store has all 16 logits of a row. Memory of the host's
- * takes such writes far better than their halves. */
-static void hand_out_logits(const finisher *f, ptx_val strip, uint32_t row, const ptx_val logits[2])
-{
-    const emitter *e = f->e;
-    ptx_val side = ptx_and(e->lane, 1),
-            entry = ptx_load(table_entry(e, strip), ptx_mul(side, TILE_ROWS)),
-            traded = ptx_shfl_xor(ptx_select(ptx_ne(side, 0), logits[0], logits[1]), 1);
-    for (uint32_t owner = 0; owner < 2; owner++) {
-        emitter pair = *e;
-        pair.lane = ptx_or(ptx_and(e->lane, 2), owner);
-        ptx_val which = ptx_add(row_of(&pair, row), fresh_zero(e));
-        const emitter own = ptxr_with_row(e, which);
-        ptx_val to = ROW_POINTER(&own, PTX_F32, logits),
-                logit = ptx_select(ptx_eq(side, owner), logits[owner], traded),
-                is_wanted = ptx_and(ptx_lt(which, rows_in_use(e)), is_sound(&own));
-        ptx_guard(e->k, ptx_and(ptx_and(is_wanted, is_given(to)), ptx_ne(ptx_and(entry, 255), 0)));
-        ptx_store(e->k, to, ptx_shr(entry, 8), logit);
-    }
-}
-
 void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4])
 {
     const emitter *e = f->e;
@@ -102,15 +64,15 @@ void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4])
                                        ptx_bitcast(PTX_F32, ptx_elem(entry, 1))),
                     is_there = ptx_and(ptx_ne(exponent, 0), f->is_in_use[row]);
             if (gives_logits(e->stage)) {
-                logits[row][side] = take_logit(f, row, place, is_there, result);
+                logits[row][side] = ptxr_take_logit(f, row, place, is_there, result);
                 continue;
             }
             ptx_guard(e->k, is_there);
             ptxd_publish(e, &f->ports[row], place, result);
         }
     }
-    for (uint32_t row = 0; gives_logits(e->stage) && row < f->rows; row++)
-        hand_out_logits(f, strip, row, logits[row]);
+    if (gives_logits(e->stage))
+        ptxr_hand_out_logits(f, strip, logits);
 }
 
 /* ---- The stage ---- */
@@ -129,15 +91,8 @@ static void take_row(finisher *f, uint32_t i)
     }
     f->is_in_use[i] = ptx_and(f->is_in_use[i], is_sound(&own));
     f->best[i] = ptx_var_from(e->k, ptx_u64(e->k, 0));
-}
-
-static void report_best(const finisher *f, uint32_t i)
-{
-    const emitter *e = f->e;
-    ptx_val best = across_quads(PTX_MAX, ptx_get(f->best[i]));
-    ptx_val to = ptx_offset(STATE(e, PTX_U64, row_best), row_of(e, i));
-    ptx_guard(e->k, ptx_and(ptx_lt(e->lane, 4), f->is_in_use[i]));
-    ptx_reduce(e->k, PTX_MAX, to, best, 0);
+    for (unsigned side = 0; side < 2; side++)
+        f->held[i][side] = ptx_var_from(e->k, ptx_f32(e->k, 0));
 }
 
 void ptxr_finish_product(emitter *e)
@@ -159,5 +114,5 @@ void ptxr_finish_product(emitter *e)
     ptxr_sync_finishers(e);
     ptxd_end_repeat(k, p->rounds);
     for (uint32_t i = 0; gives_logits(e->stage) && i < f.rows; i++)
-        report_best(&f, i);
+        ptxr_report_best(&f, i);
 }

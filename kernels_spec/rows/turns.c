@@ -81,12 +81,45 @@ static void finish_strip(const finisher *f, ptx_val team, ptx_val strip, ptx_val
     }
 }
 
+/* Finishers take turns at the strips, or at the pairs of them that fill a line of logits. */
+static uint32_t span_of(const finisher *f)
+{
+    return gives_logits(f->e->stage) ? LINE_LOGITS / TILE_ROWS : 1;
+}
+
+/* From a strip on, how far it is to the first of this finisher's. */
+static ptx_val distance_to_own(const finisher *f, ptx_val strip)
+{
+    const uint32_t span = span_of(f), period = span * f->e->plan->finishers;
+    ptx_val to_last = ptx_rem(
+        ptx_sub(ptx_mad(f->index, span, period + span - 1), ptx_rem(strip, period)), period);
+    return span > 1 ? ptx_sub(ptx_max(to_last, span - 1), span - 1) : to_last;
+}
+
+/* Of a turn's `count` strips, from `start` on. */
+static void finish_own(const finisher *f, ptx_val start, ptx_val count, ptx_val group)
+{
+    ptx_fn *k = f->e->k;
+    const bool has_pairs = span_of(f) > 1;
+    const uint32_t step = has_pairs ? 1 : f->e->plan->finishers;
+    ptx_val own = distance_to_own(f, start);
+    PTX_FOR(k, team, own, count, step) {
+        ptx_nounroll(k);
+        ptx_val strip = ptx_add(start, team), next = ptx_add(team, step);
+        if (has_pairs) {
+            ptx_continue_if(k, ptx_ne(distance_to_own(f, strip), 0));
+            next = ptx_add(next, distance_to_own(f, ptx_add(strip, 1)));
+        }
+        finish_strip(f, team, strip, group, ptx_ge(next, count));
+    }
+    ptxr_end_turn(f->e, FINISHERS, ptx_ge(own, count));
+}
+
 /* The same finisher has a strip in every group. */
 static void take_turns(const finisher *f, ptx_val group)
 {
     const emitter *e = f->e;
     const product_plan *p = f->p;
-    const uint32_t finishers = e->plan->finishers;
     ptx_val strips = f->run ? f->run->strips : ptx_u32(e->k, p->strips),
             has_squares = ptx_eq(group, groups_in_block(p) - 1);
     has_squares = f->run ? ptx_and(has_squares, f->run->is_first) : has_squares;
@@ -99,15 +132,7 @@ static void take_turns(const finisher *f, ptx_val group)
         end = ptx_min(ptx_add(start, p->teams), end);
         ptxr_begin_turn(e, FINISHERS);
         take_norms(f, ptx_and(ptx_eq(start, 0), has_squares));
-        ptx_val own = ptx_rem(ptx_sub(ptx_add(f->index, finishers), ptx_rem(start, finishers)),
-                              finishers),
-                count = ptx_sub(end, start);
-        PTX_FOR(e->k, team, own, count, finishers) {
-            ptx_nounroll(e->k);
-            finish_strip(f, team, ptx_add(start, team), group,
-                         ptx_ge(ptx_add(team, finishers), count));
-        }
-        ptxr_end_turn(e, FINISHERS, ptx_ge(own, count));
+        finish_own(f, start, ptx_sub(end, start), group);
         ptx_set(e->k, first, end);
         ptx_break_if(e->k, ptx_eq(end, strips));
     }

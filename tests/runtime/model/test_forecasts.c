@@ -49,3 +49,18 @@ TEST(a_router_leaves_the_next_ones_scores_where_that_layer_looks)
     }
     ptx_device_close(device);
 }
+
+TEST(they_take_no_shared_memory_that_the_ring_needs)
+{
+    const ptx_model_options options = {sizeof options, .rows = 8, .shared_bytes = 65536};
+    ptx_device *device = test_open_sim(90, 5);
+    test_model t = test_open_model(
+        test_shape(
+            "tiny-mixtral --mix q6_k --set layers=2 --set ffn=256 --set experts=32" TEST_SMALL
+            " --set hidden=256"),
+        device, &options, 0);
+    assert_false(t.model->plan.has_forecasts);
+    test_match_reference(&t, 0, 2, true);
+    test_close_model(&t);
+    ptx_device_close(device);
+}

@@ -32,6 +32,41 @@ TEST(every_format_in_whole_and_short_kblocks)
     match_reference(random_model_build(&shape), &options, 0);
 }
 
+/* In the first, shares of 247 are padded to 256, and the last is empty. In the second they have an
+ * odd number of strips. */
+TEST(logits_go_out_in_whole_lines)
+{
+    enum { COUNT = 11 };
+    const uint32_t vocabs[] = {9850, 205}, blocks[] = {40, 3}, shares[] = {256, 69};
+    for (size_t i = 0; i < COUNT_OF(vocabs); i++) {
+        const ptx_model_options options = {sizeof options, .blocks = blocks[i], .rows = 16};
+        random_model shape = random_model_default();
+        shape.layers = 1;
+        shape.hidden = shape.ffn = 64;
+        shape.vocab = vocabs[i];
+        shape.tied = true;
+        ptx_device *device = test_on_gpu() ? test_device() : test_open_sim(90, blocks[i]);
+        test_model t =
+            test_open_model(test_save_model(random_model_build(&shape)), device, &options, COUNT);
+        const tape_layout *layout = &t.model->plan.layout;
+        assert_int_equal(layout->products[layout->list->body_count - 1].share_rows, shares[i]);
+        test_match_reference(&t, 0, 2, false);
+        uint32_t *tokens = test_tokens(&t, 0, COUNT);
+        float *found[2];
+        for (size_t way = 0; way < COUNT_OF(found); way++) {
+            assert_ok(ptx_sequence_rewind(t.sequence, NULL, 0));
+            found[way] = test_feed(&t, tokens, COUNT, way ? COUNT : 4, PTX_PATH_DECODE);
+        }
+        assert_memory_equal(found[0], found[1], sizeof(float) * COUNT * t.vocab);
+        free(found[0]);
+        free(found[1]);
+        free(tokens);
+        test_close_model(&t);
+        if (!test_on_gpu())
+            ptx_device_close(device);
+    }
+}
+
 TEST(heads_of_each_size_over_a_split_context)
 {
     const uint32_t sizes[] = {80, 128, 256};
