@@ -85,7 +85,19 @@ static void send_shares(const streamer *s)
     ptxd_end_repeat(k, rounds);
 }
 
-/* They take long, and few polls meet them. */
+/* Whether a dense product works between the experts' products of the choice in hand. */
+static bool meets_dense_chain(const emitter *e)
+{
+    const stage_list *list = &e->plan->list;
+    const buffer *choice = &list->buffers[e->stage->experts.buffer];
+    for (uint32_t i = choice->writer; i < choice->last_reader; i++)
+        if (has_experts(&list->stages[i]) && list->stages[i + 1].kind == STAGE_PRODUCT &&
+            !has_experts(&list->stages[i + 1]))
+            return true;
+    return false;
+}
+
+/* They take long, and few polls meet them unless a dense chain does. */
 static void send_runs(const streamer *s)
 {
     const emitter *e = &s->e;
@@ -93,7 +105,8 @@ static void send_runs(const streamer *s)
     const uint32_t groups = product_in_hand(e)->groups;
     streamer own = *s;
     ptx_val group;
-    ptxd_deepen_window(&own, e->plan->spec.tuning.depth * 3 / 2);
+    if (!meets_dense_chain(e))
+        ptxd_deepen_window(&own, e->plan->spec.tuning.depth * 3 / 2);
     PTX_IF(k, for_producer(e, ptx_ne(e->patience, 0))) {
         const expert_run run = ptxd_begin_runs(e);
         if (!e->plan->spec.bulk_copies)
