@@ -97,6 +97,7 @@ stretch ptxd_stretch(const emitter *e, const product_plan *p, const share *from,
 {
     ptx_fn *k = ptx_fn_of(group);
     const segment *which = &p->segments[segment_index];
+    format = !e->plan->layout.blocks && format->unarranged ? format->unarranged : format;
     stretch s = {format,
                  p->weights % KBLOCK_WEIGHTS != 0,
                  .most_rows = which->rows,

@@ -86,6 +86,8 @@ typedef struct weight_format {
     format_field fields[3];
     void (*arrange)(bit_order *order); /* or NULL */
     const codebook *codebook;          /* or NULL */
+    /* For a kernel that would arrange in each launch: the same format without. It may be NULL. */
+    const struct weight_format *unarranged;
     operand_kind kind;
 
     /* Codes. A word of four bytes for each [slice][2 * half + side], which may be scaled up by

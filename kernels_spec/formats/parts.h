@@ -56,10 +56,10 @@ ptx_val ptxd_twelve_bits(ptx_val tail, ptx_val t, ptx_val *factor);
 
 /* ---- Blocks of 32 (small_blocks.c), Q4_K and Q5_K, F16 and BF16 ---- */
 
+void ptxd_nibble_codes(const weight_tile *tile, unsigned nibbles, ptx_val codes[SLICES][4]);
 void ptxd_arrange_fifth_bits(bit_order *order, unsigned piece);
-/* `fifth_bits` is the piece where those start, or 0 for none. */
-void ptxd_nibble_codes(const weight_tile *tile, unsigned nibbles, unsigned fifth_bits,
-                       ptx_val codes[SLICES][4]);
+void ptxd_add_fifth_bits(const weight_tile *tile, unsigned first_piece, bool is_arranged,
+                         ptx_val codes[SLICES][4]);
 void ptxd_centred_scales(const weight_tile *tile, int side, int centre, slice_scales *scales);
 void ptxd_scales_and_minimums(const weight_tile *tile, int side, slice_scales *scales);
 void ptxd_six_bit_scales(const weight_tile *tile, int side, slice_scales *scales);

@@ -3,7 +3,7 @@
 
 static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
-    ptxd_nibble_codes(tile, 1, 0, out);
+    ptxd_nibble_codes(tile, 1, out);
 }
 
 static void scales(const weight_tile *tile, int side, slice_scales *out)

@@ -3,7 +3,7 @@
 
 static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
-    ptxd_nibble_codes(tile, 2, 0, out);
+    ptxd_nibble_codes(tile, 2, out);
 }
 
 const weight_format ptxd_format_q4_1 = {

@@ -8,7 +8,14 @@ static void arrange(bit_order *order)
 
 static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
-    ptxd_nibble_codes(tile, 3, 1, out);
+    ptxd_nibble_codes(tile, 3, out);
+    ptxd_add_fifth_bits(tile, 1, true, out);
+}
+
+static void unarranged_codes(const weight_tile *tile, ptx_val out[SLICES][4])
+{
+    ptxd_nibble_codes(tile, 3, out);
+    ptxd_add_fifth_bits(tile, 1, false, out);
 }
 
 static void scales(const weight_tile *tile, int side, slice_scales *out)
@@ -16,14 +23,10 @@ static void scales(const weight_tile *tile, int side, slice_scales *out)
     ptxd_centred_scales(tile, side, 16, out);
 }
 
-const weight_format ptxd_format_q5_0 = {
-    .id = PTX_FORMAT_Q5_0,
-    .name = "q5_0",
-    .block_weights = 32,
-    .block_bytes = 22,
-    .fields = {{0, 2}, {2, 4}, {6, 16}},
-    .arrange = arrange,
-    .kind = UNSIGNED_CODES,
-    .codes = codes,
-    .scales = scales,
-};
+#define EITHER_WAY                                                                                 \
+    .id = PTX_FORMAT_Q5_0, .name = "q5_0", .block_weights = 32, .block_bytes = 22,                 \
+    .fields = {{0, 2}, {2, 4}, {6, 16}}, .kind = UNSIGNED_CODES, .scales = scales
+
+static const weight_format unarranged = {EITHER_WAY, .codes = unarranged_codes};
+const weight_format ptxd_format_q5_0 = {EITHER_WAY, .arrange = arrange, .unarranged = &unarranged,
+                                        .codes = codes};

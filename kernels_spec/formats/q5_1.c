@@ -8,17 +8,21 @@ static void arrange(bit_order *order)
 
 static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 {
-    ptxd_nibble_codes(tile, 4, 2, out);
+    ptxd_nibble_codes(tile, 4, out);
+    ptxd_add_fifth_bits(tile, 2, true, out);
 }
 
-const weight_format ptxd_format_q5_1 = {
-    .id = PTX_FORMAT_Q5_1,
-    .name = "q5_1",
-    .block_weights = 32,
-    .block_bytes = 24,
-    .fields = {{0, 4}, {4, 4}, {8, 16}},
-    .arrange = arrange,
-    .kind = UNSIGNED_CODES,
-    .codes = codes,
-    .scales = ptxd_scales_and_minimums,
-};
+static void unarranged_codes(const weight_tile *tile, ptx_val out[SLICES][4])
+{
+    ptxd_nibble_codes(tile, 4, out);
+    ptxd_add_fifth_bits(tile, 2, false, out);
+}
+
+#define EITHER_WAY                                                                                 \
+    .id = PTX_FORMAT_Q5_1, .name = "q5_1", .block_weights = 32, .block_bytes = 24,                 \
+    .fields = {{0, 4}, {4, 4}, {8, 16}}, .kind = UNSIGNED_CODES,                                   \
+    .scales = ptxd_scales_and_minimums
+
+static const weight_format unarranged = {EITHER_WAY, .codes = unarranged_codes};
+const weight_format ptxd_format_q5_1 = {EITHER_WAY, .arrange = arrange, .unarranged = &unarranged,
+                                        .codes = codes};

@@ -9,26 +9,31 @@ void ptxd_arrange_fifth_bits(bit_order *order, unsigned piece)
                   bit_of_word(piece, 0, e), 1);
 }
 
-static void add_fifth_bits(const weight_tile *tile, unsigned first_piece, ptx_val codes[SLICES][4])
+/* The lane's four of a half, each as bit 4 of a byte, among junk. */
+static ptx_val spread_bits(const weight_tile *tile, ptx_val word, unsigned half, bool is_arranged)
+{
+    if (is_arranged)
+        return ptx_shl(ptx_shr(word, tile->t), 4 - 4 * half);
+    return ptx_mul(ptx_and(ptx_shr(ptx_shr(word, ptx_mul(tile->t, 4)), 16 * half), 15), 0x02040810);
+}
+
+void ptxd_add_fifth_bits(const weight_tile *tile, unsigned first_piece, bool is_arranged,
+                         ptx_val codes[SLICES][4])
 {
     for (int side = 0; side < 2; side++) {
         for (unsigned piece = 0; piece < 2; piece++) {
             ptx_val words = ptx_load_v4(ptxd_piece(tile, side, first_piece + piece), 0);
-            for (unsigned i = 0; i < 4; i++) {
-                ptx_val bits = ptx_shr(ptx_elem(words, i), tile->t);
-                for (unsigned half = 0; half < 2; half++) {
-                    ptx_val *code = &codes[4 * piece + i][2 * half + side];
-                    *code = BITWISE(BIT_A | (BIT_B & BIT_C), *code, half ? bits : ptx_shl(bits, 4),
-                                    0x10101010);
-                }
+            for (unsigned i = 0; i < 8; i++) {
+                ptx_val *code = &codes[4 * piece + i / 2][i % 2 * 2 + side],
+                        bits = spread_bits(tile, ptx_elem(words, i / 2), i % 2, is_arranged);
+                *code = BITWISE(BIT_A | (BIT_B & BIT_C), *code, bits, 0x10101010);
             }
         }
     }
 }
 
 /* A block's low nibbles are its first half, and its high nibbles the second. */
-void ptxd_nibble_codes(const weight_tile *tile, unsigned nibbles, unsigned fifth_bits,
-                       ptx_val codes[SLICES][4])
+void ptxd_nibble_codes(const weight_tile *tile, unsigned nibbles, ptx_val codes[SLICES][4])
 {
     for (unsigned slice = 0; slice < SLICES; slice += 2) {
         ptx_val words = ptxd_two_pieces(tile, nibbles + slice);
@@ -38,8 +43,6 @@ void ptxd_nibble_codes(const weight_tile *tile, unsigned nibbles, unsigned fifth
             codes[slice + i / 2][2 + i % 2] = ptx_and(ptx_shr(word, 4), 0x0f0f0f0f);
         }
     }
-    if (fifth_bits)
-        add_fifth_bits(tile, fifth_bits, codes);
 }
 
 void ptxd_centred_scales(const weight_tile *tile, int side, int centre, slice_scales *scales)
