@@ -54,13 +54,13 @@ TEST(tables_has_the_columns_of_the_manual_and_goes_on_after_a_failure)
     const char *printed = test_path("tables.md");
     assert_shell(1, "cannot open", "ptxbench tables missing.gguf %s --device sim >%s",
                  test_tiny_model(0), printed);
-    assert_shell(0, "9 full, 9 empty",
+    assert_shell(0, "10 full, 10 empty",
                  "awk '/^. missing / { empty += / [|] [|]$/; next } /^[|] / && !/^. Shape / { full "
                  "+= !/[|] [|]/ } END { print full, \"full,\", empty, \"empty\" }' %s",
                  printed);
     assert_shell(0, "", "ptxbench tables --device sim --only block,sample,adam,wire >>%s", printed);
     assert_shell(
-        0, "9 of 10",
+        0, "10 of 11",
         "sed 's/ llama.cpp |//; s/ Ratio |//' docs/performance.md >%s.manual; grep -B1 '^|--' %s | "
         "grep '^| ' >%s.heads; echo $(grep -cFxf %s.manual %s.heads) of $(wc -l <%s.heads)",
         printed, printed, printed, printed, printed, printed);

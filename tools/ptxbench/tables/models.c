@@ -1,13 +1,14 @@
 /* The tables that have rows for each model. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tables.h"
 #include "tools/common/memory.h"
 
-enum { COMPANY = 8 /* the sequences of the summary, which are also timed after a context */ };
+enum {
+    COMPANY = 8 /* the sequences of a table of their own, which are also timed after a context */
+};
 
 typedef struct model_runs {
     const char *name;
@@ -87,14 +88,23 @@ static void print_decode(const tables *t, const model_runs *m)
 static void print_summary(const tables *t, const model_runs *m)
 {
     const kept_figure *rate = tables_find(&m->decode, 0, "decode");
-    const double step = fmin(tables_find(&m->rows, 0, "step_%d_host", COMPANY)->value,
-                             tables_find(&m->rows, 0, "step_%d_mapped", COMPANY)->value);
     begin_row(m);
     markdown_value(rate->value, "");
     markdown_percent(rate->value, rate->floor);
     markdown_value(tables_find(&m->decode, t->depths.count / 2, "decode")->value, "");
-    markdown_value(step != 0 ? 1e3 * COMPANY / step : 0, "");
     markdown_value(tables_find(&m->prompts[t->prompts.count / 2], 0, "prompt")->value, "");
+    markdown_end_row();
+}
+
+static void print_company(const tables *t, const model_runs *m)
+{
+    const kept_figure *step = tables_find(&m->rows, 0, "step_%d", COMPANY);
+    (void)t;
+    begin_row(m);
+    markdown_value(step->value, "");
+    markdown_percent(step->floor, step->value);
+    markdown_value(tables_find(&m->rows, 0, "step_%d_host", COMPANY)->value, "");
+    markdown_value(tables_find(&m->rows, 0, "step_%d_mapped", COMPANY)->value, "");
     markdown_end_row();
 }
 
@@ -164,16 +174,17 @@ static void print_speculation(const tables *t, const model_runs *m)
 void tables_of_models(tables *t, char *const *paths, size_t count)
 {
     char summary[160];
-    (void)snprintf(summary, sizeof summary,
-                   "Shape | One sequence | Of the floor | After %s | %d sequences | Prompt of %s",
-                   markdown_number(middle_of(&t->depths)).text, COMPANY,
-                   markdown_number(middle_of(&t->prompts)).text);
+    (void)snprintf(
+        summary, sizeof summary, "Shape | One sequence | Of the floor | After %s | Prompt of %s",
+        markdown_number(middle_of(&t->depths)).text, markdown_number(middle_of(&t->prompts)).text);
     const struct {
         const char *name, *title, *columns;
         void (*print)(const tables *t, const model_runs *m);
     } kinds[] = {
         {"decode", "Decode, in tok/s", "Shape | Context | ptxgen | Of the floor", print_decode},
         {"decode", "Each model, in tok/s", summary, print_summary},
+        {"rows", "A step of 8 sequences, in ms",
+         "Shape | On the device | Of that step's floor | Copied | Written", print_company},
         {"rows", "Many rows, in ms a step", "Shape | Sequences | On the device | On the host",
          print_steps},
         {"prompt", "Prompts, in tok/s", "Shape | Tokens | ptxgen", print_prompts},
