@@ -1,3 +1,4 @@
+/* Which experts a block fetches by the forecast, and when. */
 #include "guess.h"
 
 #include <math.h>

@@ -128,6 +128,7 @@ static void move_on(const emitter *e, const slot_poller *l)
     ptx_set(e->k, l->slot, ptx_select(wraps, 0, ptx_add(l->slot, 1)));
 }
 
+/* It waits for every slot, since the window has not had one depth throughout. */
 static void await_copies(const emitter *e, slot_poller *l)
 {
     ptx_fn *k = e->k;

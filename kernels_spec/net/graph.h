@@ -57,7 +57,8 @@ typedef struct net_tensor {
     uint32_t at;    /* a vector: where it lies among the model's floats */
 } net_tensor;
 
-/* Rows of a tensor that a linear or an embedding reads. */
+/* Rows of a tensor that a linear or an embedding reads. A router's copy for a forecast has no
+ * `choices`, since no result needs it. */
 typedef struct net_matrix {
     const net_tensor *tensor;
     uint32_t first_row, rows, weights;
