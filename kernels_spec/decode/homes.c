@@ -88,7 +88,8 @@ static uint32_t settled_by(const decode_plan *plan, const stage *s)
     return settled;
 }
 
-static uint32_t bytes_of(const decode_plan *plan, const view *out)
+/* Of one split, for one chosen expert. */
+static uint32_t bytes_of_split(const decode_plan *plan, const view *out)
 {
     if (out->kind == BUFFER_OPERAND)
         return operand_bytes(out->width) * plan->spec.tuning.copies;
@@ -97,6 +98,11 @@ static uint32_t bytes_of(const decode_plan *plan, const view *out)
     return copy_bytes(out->kind, out->width) * (out->kind == BUFFER_LOCAL ? 1
                                                 : plan->spec.has_rows     ? MOST_ROWS
                                                                           : plain_copies(plan));
+}
+
+static uint32_t bytes_of(const decode_plan *plan, const view *out)
+{
+    return bytes_of_split(plan, out) * out->choices * out->splits;
 }
 
 /* What an earlier part has left has a channel to itself. No launch writes that, so its tag is 0. */
@@ -124,7 +130,7 @@ static void place_outputs(placer *p, const stage *s, uint32_t settled)
         const bool is_own = out->kind == BUFFER_JOINED || out->choices > 1 ||
                             (out->kind == BUFFER_OPERAND && s->kind != STAGE_ELEMENTWISE);
         const place_kind kind = {out->kind, out->width, is_own ? s->body : NONE,
-                                 bytes_of(plan, out) * out->choices * out->splits,
+                                 bytes_of(plan, out),
                                  is_local          ? IN_LOCALS
                                  : plan->has_twins ? IN_TWINS
                                                    : IN_SCRATCH};

@@ -171,6 +171,11 @@ static void both_paths(rig *r)
     save(r, r->t.sequence, &bytes);
 }
 
+static void a_full_pass(rig *r)
+{
+    feed(r, &r->t, 0, 16, PTX_PATH_DECODE);
+}
+
 static void rewinds_and_forks(rig *r)
 {
     ptx_pool *pool;
@@ -432,6 +437,7 @@ TEST(experts_are_split)
     const char *path = test_shape(TEST_EXPERTS);
     for (uint32_t rows = 1; rows <= 2; rows++)
         HOLD(path, test_rows(rows), both_paths, HERE(2, 0));
+    HOLD(path, test_rows(16), a_full_pass, HERE(2, 0), RANKS(2, 0));
 }
 
 /* Its embeddings for each layer pass through the middle part, and for one token its residual
@@ -649,17 +655,8 @@ TEST(a_result_that_is_split_along_k_crosses_a_cut)
     shape.hidden = 64;
     shape.ffn = 4 * 256;
     const char *path = test_save_model(random_model_build(&shape));
-    ptx_model_options options = *test_rows(2);
+    ptx_model_options options = *test_rows(16);
     options.tuning = "warps=1,splits=4";
     options.blocks = 4;
-    rig r;
-    open_split(&r, path, 2, NULL, &options);
-    test_model whole = test_open_model(path, NULL, &options, CONTEXT);
-    float *found = test_feed(&r.t, (uint32_t[]){3, 1}, 2, 2, PTX_PATH_DECODE),
-          *expected = test_feed(&whole, (uint32_t[]){3, 1}, 2, 2, PTX_PATH_DECODE);
-    assert_memory_equal(found, expected, sizeof(float) * 2 * whole.vocab);
-    free(found);
-    free(expected);
-    test_close_model(&whole);
-    close_rig(&r);
+    HOLD(path, &options, a_full_pass, HERE(2, 0));
 }
