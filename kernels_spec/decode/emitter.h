@@ -299,7 +299,6 @@ typedef struct stretch {
 
 typedef struct tile_place {
     ptx_val start, end, rows;
-    bool is_whole;   /* it is known to have 16 rows */
     ptx_val weights; /* NULL for a whole k-block */
     ptx_val kblock;  /* if it is one of a strip's rows, which `start` and `end` then span */
 } tile_place;

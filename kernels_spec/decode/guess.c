@@ -56,7 +56,7 @@ static ptx_val guessed_expert(const emitter *e, ptx_val guess)
     const uint32_t parts = guesses_of_row(of), each = round_up(ceil_div(of->count, parts), 4);
     ptx_val first = ptx_mul(ptx_rem(guess, parts), each),
             scores = ptx_offset(forecast_of(e, ptx_div(guess, parts)), first);
-    return ptx_min(ptx_add(first, best_of(e, scores, each)), of->count - 1);
+    return ptx_add(first, best_of(e, scores, each));
 }
 
 expert_guess ptxd_begin_guess(const emitter *e)
@@ -71,14 +71,11 @@ expert_guess ptxd_begin_guess(const emitter *e)
             team = ptx_rem(e->block, teams),
             step = ptx_mul(ceil_div_val(ptx_sub(e->blocks, team), teams), chunk),
             expert = guessed_expert(e, ptx_div(team, s->matrix_count));
-    const expert_run run = {.matrix = ptx_rem(team, s->matrix_count)};
-    ptx_val matrix = ptx_pack(PTX_U64, PLACED_IN_RUN(e, &run, start),
-                              PLACED_IN_RUN(e, &run, start_high)),
-            bytes = PLACED_IN_RUN(e, &run, expert_bytes);
-    return (expert_guess){ptx_offset(ptx_arg(k, "tapes"), ptx_mad_wide(expert, bytes, matrix)),
-                          ptx_min(bytes, ptx_mul(step, most_chunks)), step,
-                          ptx_var_from(k, ptx_mul(ptx_div(e->block, teams), chunk)),
-                          ptx_var_from(k, ptxd_clock(e))};
+    const expert_run run = {.matrix = ptx_rem(team, s->matrix_count), .expert = expert};
+    ptx_val start = ptxd_run_matrix(e, &run);
+    return (expert_guess){
+        start, ptx_min(PLACED_IN_RUN(e, &run, expert_bytes), ptx_mul(step, most_chunks)), step,
+        ptx_var_from(k, ptx_mul(ptx_div(e->block, teams), chunk)), ptx_var_from(k, ptxd_clock(e))};
 }
 
 /* At three quarters of the prefetcher's pace, since the polls that it holds up are all on the way

@@ -78,14 +78,18 @@ ptx_val ptxd_run_bytes(const emitter *e, const expert_run *run, ptx_val group)
                                   ptx_mul(run->first, strip)));
 }
 
+ptx_val ptxd_run_matrix(const emitter *e, const expert_run *run)
+{
+    ptx_val first =
+        ptx_pack(PTX_U64, PLACED_IN_RUN(e, run, start), PLACED_IN_RUN(e, run, start_high));
+    return ptx_offset(ptx_arg(e->k, "tapes"),
+                      ptx_mad_wide(ptx_min(run->expert, e->stage->experts.count - 1),
+                                   PLACED_IN_RUN(e, run, expert_bytes), first));
+}
+
 ptx_val ptxd_run_weights(const emitter *e, const expert_run *run, ptx_val group)
 {
-    ptx_val matrix =
-                ptx_pack(PTX_U64, PLACED_IN_RUN(e, run, start), PLACED_IN_RUN(e, run, start_high)),
-            in_expert = ptx_mad(group, PLACED_IN_RUN(e, run, group_bytes),
+    ptx_val in_expert = ptx_mad(group, PLACED_IN_RUN(e, run, group_bytes),
                                 ptx_mul(run->first, strip_bytes(e, run, group)));
-    return ptx_offset(ptx_offset(ptx_arg(e->k, "tapes"),
-                                 ptx_mad_wide(ptx_min(run->expert, e->stage->experts.count - 1),
-                                              PLACED_IN_RUN(e, run, expert_bytes), matrix)),
-                      in_expert);
+    return ptx_offset(ptxd_run_matrix(e, run), in_expert);
 }

@@ -30,5 +30,7 @@ ptx_val ptxd_placed_in_run(const emitter *e, const expert_run *run, size_t offse
 /* Of its weights in one group of k-blocks. In the ring they start a chunk. */
 ptx_val ptxd_run_bytes(const emitter *e, const expert_run *run, ptx_val group);
 ptx_val ptxd_run_weights(const emitter *e, const expert_run *run, ptx_val group);
+/* A pointer to its expert's matrix. Of the run, this needs those two alone. */
+ptx_val ptxd_run_matrix(const emitter *e, const expert_run *run);
 
 #endif

@@ -119,7 +119,6 @@ tile_place ptxd_tile_place(const emitter *e, const stretch *s, ptx_val strip, pt
     tile_place u = {.rows = s->is_one_size
                                 ? ptx_u32(e->k, least(s->most_rows, TILE_ROWS))
                                 : ptx_min(ptx_sub(s->rows, ptx_mul(strip, TILE_ROWS)), TILE_ROWS)};
-    u.is_whole = s->is_one_size && s->most_rows >= TILE_ROWS;
     if (s->row_pitch) {
         u.start = ptx_mad(strip, s->strip_bytes, e->cursor);
         u.end = ptx_mad(u.rows, s->row_pitch, u.start);
@@ -145,7 +144,7 @@ weight_tile ptxd_ring_tile(const emitter *e, const stretch *s, const tile_place 
     weight_tile tile = ptxd_tile(ptxd_in_ring(e, place->start), place->rows, e->lane);
     tile.matrix_lane = e->lane;
     tile.most_rows = least(s->most_rows, TILE_ROWS);
-    tile.is_whole = place->is_whole;
+    tile.is_whole = s->is_one_size && s->most_rows >= TILE_ROWS;
     for (unsigned side = 0; tile.is_whole && side < 2; side++)
         tile.row[side] = ptx_add(ptx_div(e->lane, 4), side * TILE_ROWS / 2);
     tile.codebook = ptxl_codebook_of(&e->plan->codebooks, s->format,

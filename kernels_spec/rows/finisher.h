@@ -32,8 +32,8 @@ void ptxr_finish_turns(const finisher *f);
 /* A strip's whole sums (results.c). */
 void ptxr_hand_on(const finisher *f, ptx_val strip, ptx_val sums[][4]);
 
-/* For one of the lane's rows, a logit from its product's result; and that row's best, at the end.
- * Between them, a strip's logits by row and side (logits.c). */
+/* For one of the lane's rows, a logit from its product's result; that row's best, at the end; and a
+ * strip's logits, by row and side (logits.c). */
 ptx_val ptxr_take_logit(const finisher *f, uint32_t row, ptx_val token, ptx_val is_there,
                         ptx_val result);
 void ptxr_report_best(const finisher *f, uint32_t row);

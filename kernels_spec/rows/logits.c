@@ -49,7 +49,7 @@ static void store_lines(const finisher *f, ptx_val strip, ptx_val logits[][2])
                            logits[i][1]};
         transpose(e->lane, line);
         for (uint32_t t = 0; t < 4; t++) {
-            ptx_val row = ptx_add(fresh_zero(e), 2 * t + i / 2 * ROW_GROUP + i % 2);
+            ptx_val row = ptx_add(fresh_zero(e), row_in_lane(t, i));
             const emitter own = ptxr_with_row(e, row);
             ptx_val to = ROW_POINTER(&own, PTX_F32, logits),
                     is_wanted = ptx_and(ptx_lt(row, rows_in_use(e)), is_sound(&own));

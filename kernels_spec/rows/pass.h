@@ -14,9 +14,14 @@ static inline bool has_spare_registers(const emitter *e)
 /* Of mma's results, a lane has the rows 2t and 2t + 1 of each group. */
 enum { LANE_ROWS = 2 * MOST_ROWS / ROW_GROUP };
 
+static inline uint32_t row_in_lane(uint32_t t, uint32_t i)
+{
+    return 2 * t + i / 2 * ROW_GROUP + i % 2;
+}
+
 static inline ptx_val row_of(const emitter *e, uint32_t i)
 {
-    return ptx_mad(ptx_rem(e->lane, 4), 2, i / 2 * ROW_GROUP + i % 2);
+    return ptx_mad(ptx_rem(e->lane, 4), 2, row_in_lane(0, i));
 }
 
 /* ---- Rows (verdicts.c) ---- */
