@@ -86,12 +86,14 @@ static ptx_status take_step(const company *c, size_t index)
 }
 
 /* The last sequence's tokens, fed alone and one at a time, give the same bits. */
-static int check(company *c)
+static int check(company *c, logits_place place)
 {
     const size_t last = rows_of(c) - 1, vocab = c->info->shape->vocab;
     ptx_step alone = c->steps[c->job->sequences - 1];
     alone.logits = c->logits;
-    send_logits(c, MAPPED);
+    send_logits(c, place);
+    memset(c->on_host + last * vocab, 0, row_bytes(c));
+    CLI_TRY(go_back(c));
     CLI_TRY(take_step(c, 0));
     CLI_TRY(go_back(c));
     alone.count = 1;
@@ -150,7 +152,8 @@ static int time_steps(company *c, logits_place place)
 static int measure(company *c)
 {
     CLI_PASS(gather(c));
-    CLI_PASS(check(c));
+    CLI_PASS(check(c, COPIED));
+    CLI_PASS(check(c, MAPPED));
     for (logits_place place = 0; place < PLACES; place++)
         CLI_PASS(time_steps(c, place));
     return CLI_OK;

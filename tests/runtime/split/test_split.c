@@ -659,4 +659,6 @@ TEST(a_result_that_is_split_along_k_crosses_a_cut)
     options.tuning = "warps=1,splits=4";
     options.blocks = 4;
     HOLD(path, &options, a_full_pass, HERE(2, 0));
+    options.rows = 2;
+    HOLD(path, &options, both_paths, HERE(2, 0));
 }
