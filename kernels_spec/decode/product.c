@@ -105,22 +105,40 @@ activations ptxd_activations(const ptx_val x[8], ptx_val lane)
     return out;
 }
 
+/* One mma takes two halves, whether of one slice or of two. */
+typedef struct slice_half {
+    size_t slice, half;
+} slice_half;
+
+static ptx_val add_halves(const weight_format *format, const tile_codes *weights,
+                          const activations *x, const slice_half two[2], ptx_val sums)
+{
+    ptx_val codes[4], bytes[2];
+    for (size_t i = 0; i < 4; i++)
+        codes[i] = weights->codes[two[i / 2].slice][2 * two[i / 2].half + i % 2];
+    for (size_t i = 0; i < 2; i++)
+        bytes[i] = x->bytes[two[i].slice][two[i].half];
+    return PTX_EVAL_VEC(ptx_fn_of(sums), PTX_S32, 4,
+                        format->kind == SIGNED_CODES
+                            ? "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
+                            : "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32",
+                        ptx_vec_of(codes, 4), ptx_vec_of(bytes, 2), sums);
+}
+
 /* The exact sums of the even or the odd slices: of one half where halves have scales of their own,
- * else of both. */
+ * else of both. An mma has the same half of two slices, so that B's registers pair alike for
+ * both kinds. Only codes that are stored as bytes stay as they are loaded, slice by slice. */
 static ptx_val integer_sums(const weight_format *format, const tile_codes *weights,
                             const activations *x, unsigned odd, size_t half)
 {
-    static const char *const mma[2][2] = {{"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32",
-                                           "mma.sync.aligned.m16n8k16.row.col.s32.u8.s8.s32"},
-                                          {"mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32",
-                                           "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32"}};
-    const size_t halves = format->half_scales ? 1 : 2;
-    ptx_fn *k = ptx_fn_of(x->t);
-    ptx_val zero = ptx_s32(k, 0), sums = ptx_vec(zero, zero, zero, zero);
-    for (unsigned slice = odd; slice < SLICES; slice += 2)
-        sums = PTX_EVAL_VEC(k, PTX_S32, 4, mma[format->kind == SIGNED_CODES][format->half_scales],
-                            ptx_vec_of(weights->codes[slice] + 2 * half, 2 * halves),
-                            ptx_vec_of(x->bytes[slice] + half, halves), sums);
+    const bool are_bytes = !format->half_scales && format->block_bytes > format->block_weights;
+    ptx_val zero = ptx_s32(ptx_fn_of(x->t), 0), sums = ptx_vec(zero, zero, zero, zero);
+    for (size_t i = 0; i < (format->half_scales ? 2U : 4U); i++) {
+        const size_t slice = odd + i % 2 * 4, own = half + i / 2;
+        const slice_half crossed[2] = {{slice, own}, {slice + 2, own}},
+                         whole[2] = {{odd + 2 * i, 0}, {odd + 2 * i, 1}};
+        sums = add_halves(format, weights, x, are_bytes ? whole : crossed, sums);
+    }
     return sums;
 }
 
