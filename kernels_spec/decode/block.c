@@ -191,6 +191,7 @@ static ptx_fn *emit(ptx_module *m, const ptx_block_spec *given, ptx_net *net,
                       given->workspace);
     bind_parameters(&e, given, net, tensors);
     ptxd_open_bands(&e);
+    ptxd_deal_rows(&e);
     ptx_barrier(k);
     PTX_IF(k, ptx_ge(e.warp, consumer_warps(&e))) {
         ptxd_gather_bodies(&e, first, end);

@@ -309,6 +309,8 @@ static inline const uint32_t *matrix_of(const product_plan *p, unsigned segment_
     return &p->stage->matrices[p->segments[segment_index].first].index;
 }
 
+/* Where the launch chooses the grid: for all threads, before the block's first barrier. */
+void ptxd_deal_rows(const emitter *e);
 ptx_val ptxd_rounds(const emitter *e, const product_plan *p);
 /* The one group that it has; NULL unless the product is split along K. */
 ptx_val ptxd_split_of_block(const emitter *e, const product_plan *p);

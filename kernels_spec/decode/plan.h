@@ -18,6 +18,7 @@ enum {
 };
 
 enum { MOST_SPLITS_OF_K = 6 };
+enum { DEAL_BYTES = 16 /* that tell how a matrix's rows are dealt out to the blocks */ };
 
 /* 0 leaves a choice to the plan. */
 typedef struct decode_tuning {
@@ -55,6 +56,7 @@ typedef struct shared_layout {
     uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
         sums, codebooks, ring;
     uint32_t nearer;                                                     /* for one token */
+    uint32_t deals;                                                      /* without tapes */
     uint32_t routed, chosen, shares, ranks;                              /* with experts */
     uint32_t turns, verdicts, parts, row_squares, table, totals_of_rows; /* with rows */
     sums_room rooms[MOST_BODIES]; /* within `sums`; only products for one token start elsewhere */
