@@ -171,11 +171,11 @@ static void take_step(const prefetcher *s, ptx_val sent)
 
 /* Memory is also idle while the ring takes in what lies in L2 already. A late step lets the next
  * come early, but steps are not saved up. */
-static void keep_pace(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full)
+static void keep_pace(const prefetcher *s, ptx_val sent, ptx_val is_ring_full)
 {
     ptx_fn *k = s->e->k;
     const uint32_t period = s->e->plan->prefetch_period;
-    ptx_val waited = ptx_sub(now, s->last_step);
+    ptx_val now = ptxd_clock(s->e), waited = ptx_sub(now, s->last_step);
     ptx_val is_memory_idle = ptx_or(is_ring_full, ptx_gt(s->tape_done, sent));
     PTX_IF(k, for_producer(s->e, ptx_and(is_memory_idle, ptx_ge(waited, period)))) {
         ptx_set(k, s->last_step,
@@ -199,8 +199,7 @@ void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes)
             ptx_var told = ptx_var_new(k, PTX_U32);
             ptx_load_ordered(k, told, report(e), PTX_RELAXED | PTX_CTA);
             ptx_break_if(k, for_producer(e, ptx_eq(told, UINT32_MAX)));
-            ptx_val now = ptxd_clock(e);
-            keep_pace(&s, now, ptx_and(told, ~1U), ptx_ne(ptx_and(told, 1), 0));
+            keep_pace(&s, ptx_and(told, ~1U), ptx_ne(ptx_and(told, 1), 0));
         }
         ptx_return(k);
     }
@@ -226,16 +225,13 @@ void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, p
         begin(e, tape, tape_bytes, s);
 }
 
-ptx_val ptxd_prefetch_clock(const emitter *e)
+void ptxd_prefetch_until(const prefetcher *s, ptx_val is_over, ptx_val sent, ptx_val is_ring_full)
 {
-    return is_in_producer(e) ? ptxd_clock(e) : NULL;
-}
-
-void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full)
-{
-    if (is_in_producer(s->e))
-        keep_pace(s, now, sent, is_ring_full);
-    tell(s->e, ptx_or(sent, ptx_cvt(PTX_U32, is_ring_full)));
+    const emitter *e = s->e;
+    tell(e, ptx_or(sent, ptx_cvt(PTX_U32, is_ring_full)));
+    ptx_break_if(e->k, is_over);
+    if (is_in_producer(e))
+        keep_pace(s, sent, is_ring_full);
 }
 
 void ptxd_stop_prefetcher(const emitter *e)

@@ -33,11 +33,10 @@ void ptxd_open_prefetcher(const emitter *e);
 /* Where it has a warp, that one goes no further. */
 void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes);
 
-/* For the producer, whether it has or not. `sent` is how far the ring has got. The clock is slow to
- * read, so that starts early; it is NULL where the producer does not need it. */
+/* For the producer, whether it has or not. The second leaves a wait that is over, so a producer
+ * that is behind spends no time on prefetching. `sent` is how far the ring has got. */
 void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s);
-ptx_val ptxd_prefetch_clock(const emitter *e);
-void ptxd_prefetch(const prefetcher *s, ptx_val now, ptx_val sent, ptx_val is_ring_full);
+void ptxd_prefetch_until(const prefetcher *s, ptx_val is_over, ptx_val sent, ptx_val is_ring_full);
 void ptxd_stop_prefetcher(const emitter *e);
 
 /* What a guess at experts shares with it. `most_bytes` is for the portable form. */

@@ -109,14 +109,12 @@ static void await_turn(const streamer *s, ptx_val sent)
     ptx_val held[CONDITIONS] = {0};
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_val now = ptxd_prefetch_clock(e);
     for (unsigned i = 0; i < l->count; i++)
         held[i] = holds(e, l, i);
     ptx_val is_time = ptx_and(held[HAS_ROOM], held[IS_SHALLOW]);
     if (held[IS_HUNGRY])
         is_time = ptx_and(is_time, ptx_or(held[IS_HUNGRY], held[IS_SHALLOWER]));
-    ptxd_prefetch(&s->prefetcher, now, sent, ptx_not(held[HAS_ROOM]));
-    ptx_break_if(e->k, for_producer(e, is_time));
+    ptxd_prefetch_until(&s->prefetcher, for_producer(e, is_time), sent, ptx_not(held[HAS_ROOM]));
     stand_back(e, ptx_not(held[HAS_ROOM]));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
@@ -204,9 +202,8 @@ void ptxd_await_phase(const streamer *s, ptx_val mbarrier, ptx_val parity)
     const emitter *e = &s->e;
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_break_if(e->k, for_producer(e, is_phase_over(e, mbarrier, parity)));
-    ptx_val now = ptxd_prefetch_clock(e);
-    ptxd_prefetch(&s->prefetcher, now, ptx_get(s->sent), ptx_bool(e->k, 1));
+    ptxd_prefetch_until(&s->prefetcher, for_producer(e, is_phase_over(e, mbarrier, parity)),
+                        ptx_get(s->sent), ptx_bool(e->k, 1));
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
