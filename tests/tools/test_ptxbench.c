@@ -4,7 +4,7 @@
 TEST(each_verb_reports_json)
 {
     const char *const verbs[][2] = {
-        {"sim", "decode\""},
+        {"sim --warm-up 0.001", "decode\""},
         {"sim --sequences 2 --verify 2 --runs 1 --tokens 1", "verify_2_host"},
         {"sim --sequences 3 --runs 1 --tokens 1", "step_3_mapped"},
         {"prompt --runs 1", "prompt\""},

@@ -30,7 +30,7 @@ typedef struct decode_bench {
     const char *path, *tuning_list, *trace_path;
     number_list depth_list, sequence_list, verify_list;
     uint64_t tokens, runs, shared_bytes, blocks, rows;
-    double peer;
+    double peer, warm_seconds;
     bool portable, unchecked, fed_only;
 
     ptx_gguf *file;
@@ -217,6 +217,8 @@ static ptx_status generate_tokens(void *user)
 static int time_tokens(decode_bench *d, const char *name, bench_work work, double peer)
 {
     timing_summary seconds;
+    for (const double start = timing_now(); timing_now() - start < d->warm_seconds;)
+        CLI_TRY(work(d));
     CLI_PASS(bench_time_host(work, d, (int)d->runs, 1, &seconds));
     double tokens = (double)d->tokens, mean_context = d->depth->positions + (tokens + 1) / 2;
     double bytes = (double)d->info->token_bytes + (double)d->info->state_bytes +
@@ -387,6 +389,8 @@ int bench_decode(int argc, char **argv)
          .most = BENCH_POSITIONS},
         {"--runs", "N", "timed runs (default 5; 3 on sim)", .count = &d.runs, .least = 1,
          .most = 1000},
+        {"--warm-up", "SECONDS", "run so long first; a card at its power limit settles in about 5",
+         .real = &d.warm_seconds, .most = 3600},
         {"--trace", "FILE", "write each block's time in each phase as a Chrome trace",
          .text = &d.trace_path},
         {"--peer", "TOK/S", "another engine's rate, to set beside ours", .real = &d.peer},
