@@ -170,6 +170,10 @@ void ptxd_open_ring(emitter *e);
 void ptxd_reach(const emitter *e, ptx_val start, ptx_val end);
 /* While a warp waits for something else, this may spare the next reach its test. */
 void ptxd_look_ahead(const emitter *e);
+/* For a warp that gives its tiles up as soon as it has loaded them. The second does not wait: it
+ * gives up what has landed before `start`, and looks ahead as far as `end`. */
+void ptxd_reach_unless_landed(const emitter *e, ptx_val start, ptx_val end);
+void ptxd_move_on(const emitter *e, ptx_val start, ptx_val end);
 /* Gives up all before `end`, however far that is. */
 void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);

@@ -31,6 +31,19 @@ static uint32_t tiles_at_once(const worker *w, const stretch *s)
                : 1;
 }
 
+/* On fast memory, tiles leave the ring before they are multiplied. That takes registers, and longer
+ * code, which the instruction cache has no room for beside delta nets or wide heads. */
+static bool spares_ring(const decode_plan *plan)
+{
+    return plan->outruns_ring && plan->spec.bulk_copies && plan->threads <= 16 * WARP &&
+           !plan->net->deltas && plan->net->widest_head <= 128;
+}
+
+static bool releases_early(const worker *w, const stretch *s)
+{
+    return spares_ring(w->e->plan) && s->format->codes && !w->reads_first;
+}
+
 /* Of the first segment, by all teams. */
 static uint32_t held_strips(const worker *w)
 {
@@ -56,7 +69,8 @@ static tile_turn reach_tiles(const worker *w, const stretch *s, ptx_val strip, u
         t.places[i] = ptxd_tile_place(e, s, t.strips[i], w->kblock);
         t.tiles[i] = ptxd_ring_tile(e, s, &t.places[i]);
     }
-    ptxd_reach(e, t.places[0].start, t.places[count - 1].end);
+    (releases_early(w, s) ? ptxd_reach_unless_landed : ptxd_reach)(e, t.places[0].start,
+                                                                   t.places[count - 1].end);
     return t;
 }
 
@@ -76,14 +90,33 @@ static void keep_products(const worker *w, const tile_turn *t, const ptx_val *pr
         ptx_select(is_first, products[0], products[last]));
 }
 
+static void multiply_released(const worker *w, const stretch *s, const tile_turn *t,
+                              ptx_val *products)
+{
+    const emitter *e = w->e;
+    const uint32_t strips = t->count * w->p->teams;
+    tile_codes weights[2];
+    for (uint32_t i = 0; i < t->count; i++)
+        weights[i] = ptxd_codes_of(s->format, &t->tiles[i]);
+    ptx_val next = ptx_add(
+        e->cursor, ptx_min(ptx_mul(ptx_add(t->strips[0], strips), s->strip_bytes), s->bytes));
+    ptx_comment(e->k, "The tiles leave the ring first.");
+    ptxd_move_on(e, next, ptx_mad(s->strip_bytes, strips, next));
+    for (uint32_t i = 0; i < t->count; i++)
+        products[i] = ptxd_product(s->format, &weights[i], &w->x);
+}
+
 static void multiply_tiles(const worker *w, const stretch *s, ptx_val strip, uint32_t count,
                            ptx_val first_row)
 {
     const tile_turn t = reach_tiles(w, s, strip, count,
                                     ceil_div(s->most_rows, TILE_ROWS) % (count * w->p->teams) == 0);
     ptx_val products[2] = {NULL, NULL};
-    for (uint32_t i = 0; i < count; i++)
-        products[i] = product_of(w, s->format, &t.tiles[i]);
+    if (releases_early(w, s))
+        multiply_released(w, s, &t, products);
+    else
+        for (uint32_t i = 0; i < count; i++)
+            products[i] = product_of(w, s->format, &t.tiles[i]);
     keep_products(w, &t, products, first_row);
 }
 
@@ -100,14 +133,14 @@ static void multiply_held(worker *w)
     for (uint32_t i = 0; i < HELD_TILES; i++)
         weights[i] = ptxd_codes_of(format, &t.tiles[i]);
     ptxd_pass(e, ptx_add(e->cursor, ptx_min(ptx_mul(s.strip_bytes, held_strips(w)), s.bytes)));
+    ptxd_look_ahead(e);
     ptxd_take_input(w, w->round);
     for (uint32_t i = 0; i < HELD_TILES; i++)
         products[i] = ptxd_product(format, &weights[i], &w->x);
     keep_products(w, &t, products, ptx_u32(e->k, 0));
 }
 
-/* Only plain nibbles are held as they are, and before Hopper even those spill. The code is longer,
- * which the instruction cache has no room for beside delta nets or wide heads. */
+/* Only plain nibbles are held as they are, and before Hopper even those spill. */
 static bool can_hold(const worker *w)
 {
     const emitter *e = w->e;
@@ -117,12 +150,9 @@ static bool can_hold(const worker *w)
     const weight_format *format = format_in(&plan->list, e->stage, 0);
     const uint32_t bytes =
         strips * p->width * tile_bytes(TILE_ROWS, ptxd_pitch(format, KBLOCK_WEIGHTS));
-    const bool has_room = plan->spec.bulk_copies && plan->threads <= 16 * WARP &&
-                          !plan->net->deltas && plan->net->widest_head <= 128,
-               is_plain = p->rounds == 1 && p->groups == 1 && !is_caller(e) &&
+    const bool is_plain = p->rounds == 1 && p->groups == 1 && !is_caller(e) &&
                           !(formats & (formats - 1)) && format->unmasked_codes;
-    return plan->outruns_ring && has_room && is_plain &&
-           ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
+    return spares_ring(plan) && is_plain && ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
            ceil_div(bytes, plan->spec.tuning.chunk) + 2 <= plan->slots;
 }
 
@@ -131,7 +161,8 @@ static bool can_hold(const worker *w)
 static bool has_known_strips(const worker *w, const stretch *s, uint32_t first)
 {
     const uint32_t count = tiles_at_once(w, s), left = ceil_div(s->most_rows, TILE_ROWS) - first;
-    return w->p->rounds && w->p->teams == 1 && (left <= count || (count == 2 && left > 6));
+    return w->p->rounds && w->p->teams == 1 &&
+           (left <= (releases_early(w, s) ? 2 : count) || (count == 2 && left > 6));
 }
 
 /* A loop over whole strips, and then the rest, has no sizes to work out. */

@@ -136,28 +136,34 @@ static bool wants_forecasts(const decode_spec *spec)
     return spec->has_rows && spec->bulk_copies && spec->shared_bytes >= 128 * 1024;
 }
 
-/* An expert's last chunk is short, so fewer bytes are in flight. */
-static bool has_long_chunks(const decode_spec *spec, const ptx_net *net)
+/* An expert's last chunk is short, so fewer bytes are in flight. Where fast memory holds the clock
+ * down, the mbarriers of short chunks set the pace. */
+static uint32_t best_chunk(const decode_plan *plan)
 {
-    return net->experts && !spec->has_rows && spec->shared_bytes >= 200 * 1024;
+    const decode_spec *spec = &plan->spec;
+    const bool has_room = !spec->has_rows && spec->shared_bytes >= 200 * 1024;
+    return is_cramped(spec, plan->net)                           ? 2048
+           : has_room && plan->net->experts                      ? 13824
+           : has_room && plan->outruns_ring && spec->bulk_copies ? 18432
+                                                                 : 9216;
 }
 
 /* Producers that gather have two batches of so many chunks in flight. */
-static uint32_t best_depth(const decode_spec *spec, const ptx_net *net)
+static uint32_t best_depth(const decode_plan *plan)
 {
-    return !spec->sm_count                                                 ? 2
-           : net->experts && !spec->has_rows && spec->tuning.chunk < 13824 ? 6
-                                                                           : 4;
+    const decode_spec *spec = &plan->spec;
+    const uint32_t chunk = spec->tuning.chunk;
+    if (!spec->sm_count)
+        return 2;
+    if (plan->outruns_ring)
+        return chunk < 16384 ? 5 : 3;
+    return plan->net->experts && !spec->has_rows && chunk < 13824 ? 6 : 4;
 }
 
 static void complete_tuning(decode_spec *spec, const ptx_net *net)
 {
     decode_tuning *t = &spec->tuning;
     t->warps = or_else(t->warps, (spec->has_rows ? best_row_warps : best_warps)(spec, net));
-    t->chunk = or_else(t->chunk, is_cramped(spec, net)        ? 2048
-                                 : has_long_chunks(spec, net) ? 13824
-                                                              : 9216);
-
     t->splits = or_else(t->splits, MOST_SPLITS_OF_K);
     t->solo = or_else(t->solo, spec->has_rows ? 256 : 224);
     t->sums = or_else(t->sums, least(spec->shared_bytes / 6, 18 * 1024));
@@ -165,12 +171,10 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
 }
 
 /* The prefetcher goes at 85% of the memory's peak, since polls are slow when it is saturated. What
- * it fetches is evicted unread unless it takes well under half of L2. In the producer it lengthens
- * the loop, which would hold back the portable form, and a large model on memory as fast as an
- * H200's. There a warp of its own gains nothing either. */
+ * it fetches is evicted unread unless it takes well under half of L2. The portable
+ * form's producer has no time for it. */
 static void plan_prefetcher(decode_plan *plan)
 {
-    enum { LOOP_CLOCKS = 750 };
     decode_spec *spec = &plan->spec;
     decode_tuning *t = &spec->tuning;
     const uint32_t blocks = plan->layout.blocks;
@@ -178,7 +182,7 @@ static void plan_prefetcher(decode_plan *plan)
         return;
     const uint32_t period = (uint32_t)((double)t->chunk * blocks / (0.85 * spec->bytes_per_clock));
     const bool has_warp = !spec->bulk_copies && plan->spare_warps;
-    if (has_warp || (spec->bulk_copies && (!plan->is_memory_bound || period >= LOOP_CLOCKS)))
+    if (has_warp || spec->bulk_copies)
         t->lead = or_else(t->lead, spec->l2_bytes / 4 / blocks);
     plan->prefetch_period = t->lead >= t->chunk ? most(period, 1) : 0;
     plan->prefetchers = has_warp && plan->prefetch_period;
@@ -187,8 +191,7 @@ static void plan_prefetcher(decode_plan *plan)
 
 /* Where memory is often idle, the code for twins and for streaming the cache costs more than it
  * saves. With experts it waits for each choice. A small model's polls meet little else in L2, and
- * so one pair of twins serves them all. Fast memory wants a chunk more in flight, and is quicker
- * with one pair too. */
+ * so one pair of twins serves them all. Fast memory is quicker with one pair too. */
 static void plan_for_busy_memory(decode_plan *plan)
 {
     decode_spec *spec = &plan->spec;
@@ -199,7 +202,8 @@ static void plan_for_busy_memory(decode_plan *plan)
     plan->is_memory_bound = is_dense && layer_bytes >= 2 * spec->shared_bytes;
     plan->outruns_ring = plan->is_memory_bound && !spec->has_rows && has_fast_memory(spec);
     t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small || plan->outruns_ring ? 2 : 4);
-    t->depth = or_else(t->depth, best_depth(spec, plan->net) + plan->outruns_ring);
+    t->chunk = or_else(t->chunk, best_chunk(plan));
+    t->depth = or_else(t->depth, best_depth(plan));
     plan->streams_cache = is_dense && !is_small;
     plan->has_twins = is_dense && !spec->has_rows && t->copies % 2 == 0;
 }

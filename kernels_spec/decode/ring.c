@@ -4,8 +4,6 @@
  * the ring is well stocked most tiles need no test. */
 #include "ring.h"
 
-enum { LOOK_AHEAD = 8 /* chunks */ };
-
 void ptxd_open_ring(emitter *e)
 {
     ptx_fn *k = e->k;
@@ -66,19 +64,24 @@ static void pass_on(const emitter *e, ptx_val signalled, ptx_val is_passed)
     ptx_set(k, e->lap, ptx_xor(e->lap, 1));
 }
 
-/* Finds out how far the tape has landed. Where `sleeps`, it waits a while for what lies below
- * `end`. A few chunks at a time: a warp that tests every slot at once holds up the producer's
- * tests. */
-static void look(const emitter *e, ptx_val sleeps, ptx_val end)
+/* Whether the lane's chunk is among the next few. An SM takes 4 clocks for each mbarrier that is
+ * tested, so a warp that tests every slot at once holds up the producer's tests. */
+static ptx_val is_next(const emitter *e)
+{
+    enum { MOST_CHUNKS = 8, MOST_BYTES = 72 * 1024 };
+    return ptx_lt(ptx_sub(e->watched, e->landed), least(MOST_CHUNKS * chunk_bytes(e), MOST_BYTES));
+}
+
+/* Finds out how far the tape has landed. Lanes test their chunks where `tests`, and wait a while
+ * for them where `awaits`, which may be NULL. */
+static void look(const emitter *e, ptx_val tests, ptx_val awaits)
 {
     ptx_fn *k = e->k;
     ptx_var is_there = ptx_var_from(k, ptx_lt(e->watched, e->landed));
-    ptx_val is_next = ptx_lt(ptx_sub(e->watched, e->landed), LOOK_AHEAD * chunk_bytes(e));
-    const bool can_sleep = sleeps && e->plan->spec.bulk_copies;
-    ptx_guard(k, can_sleep ? ptx_and(is_next, ptx_not(sleeps)) : is_next);
+    ptx_guard(k, tests);
     PTX_INST(k, "mbarrier.test_wait.parity.shared.b64", is_there, full(e, e->lane), e->lap);
-    if (can_sleep) {
-        ptx_guard(k, ptx_and(ptx_and(is_next, sleeps), ptx_lt(e->watched, end)));
+    if (awaits) {
+        ptx_guard(k, awaits);
         ptxd_test_phase(e, is_there, full(e, e->lane), ptx_get(e->lap));
     }
     ptx_set(
@@ -88,19 +91,47 @@ static void look(const emitter *e, ptx_val sleeps, ptx_val end)
 
 void ptxd_look_ahead(const emitter *e)
 {
-    look(e, NULL, NULL);
+    look(e, is_next(e), NULL);
+}
+
+/* The chunks that have landed and lie wholly before `start`. */
+static void release(const emitter *e, ptx_val start)
+{
+    ptx_sync_warp(e->k);
+    ptx_val passed = ptx_max(ptx_min(start, e->landed), chunk_bytes(e) - 1);
+    pass_on(e, empty(e, e->lane), ptx_lt(e->watched, ptx_sub(passed, chunk_bytes(e) - 1)));
 }
 
 void ptxd_reach(const emitter *e, ptx_val start, ptx_val end)
 {
     ptx_var tries;
     ptxd_begin_wait(e, &tries);
-    ptx_sync_warp(e->k);
-    ptx_val passed = ptx_max(ptx_min(start, e->landed), chunk_bytes(e) - 1);
-    pass_on(e, empty(e, e->lane), ptx_lt(e->watched, ptx_sub(passed, chunk_bytes(e) - 1)));
+    release(e, start);
     ptx_break_if(e->k, ptx_ge(e->landed, end));
-    look(e, ptx_ne(tries, 0), end);
+    ptx_val next = is_next(e), sleeps = ptx_ne(tries, 0);
+    if (e->plan->spec.bulk_copies)
+        look(e, ptx_and(next, ptx_not(sleeps)),
+             ptx_and(ptx_and(next, sleeps), ptx_lt(e->watched, end)));
+    else
+        look(e, next, NULL);
     ptxd_end_wait(e, tries, SHARED_POLL);
+}
+
+void ptxd_reach_unless_landed(const emitter *e, ptx_val start, ptx_val end)
+{
+    ptx_sync_warp(e->k);
+    PTX_IF(e->k, ptx_lt(e->landed, end)) {
+        ptxd_reach(e, start, end);
+    }
+}
+
+/* The branch also keeps ptxas from putting the release off until the products are done. */
+void ptxd_move_on(const emitter *e, ptx_val start, ptx_val end)
+{
+    release(e, start);
+    PTX_IF(e->k, ptx_lt(e->landed, end)) {
+        look(e, ptx_and(ptx_ge(e->watched, e->landed), ptx_lt(e->watched, end)), NULL);
+    }
 }
 
 void ptxd_pass(const emitter *e, ptx_val end)

@@ -165,6 +165,37 @@ TEST(tiles_that_wait_in_registers_give_up_their_slots)
     ptx_device_close(device);
 }
 
+/* The simulator's memory counts as fast for so few SMs. Down has several groups, the last of them
+ * short; a turn is less than a chunk, or most of the ring. */
+TEST(tiles_leave_the_ring_before_they_are_multiplied)
+{
+    static const struct {
+        uint32_t format;
+        const char *tuning;
+    } cases[] = {{WEIGHTS_Q4_K, "warps=2,chunk=2048"},
+                 {WEIGHTS_Q6_K, "warps=4,chunk=1536,depth=2"},
+                 {WEIGHTS_Q8_0, "warps=3,chunk=8192"},
+                 {WEIGHTS_IQ3_S, "warps=2,chunk=4096,lead=20000"}};
+    ptx_device *device;
+    assert_ok(ptx_device_open("sim:sm=90,sms=5,checks=511", NULL, &device));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        random_model shape = random_model_default();
+        shape.layers = 1;
+        shape.hidden = 512;
+        shape.ffn = 1280;
+        shape.format = shape.finer_format = cases[i].format;
+        const ptx_model_options options = {sizeof options, .blocks = 5, .shared_bytes = 60000,
+                                           .tuning = cases[i].tuning};
+        test_model t =
+            test_open_model(test_save_model(random_model_build(&shape)), device, &options, 0);
+        assert_non_null(
+            strstr(strstr(ptx_model_get_info(t.model)->text, "==== down"), "leave the ring"));
+        test_match_reference(&t, 0, 2, false);
+        test_close_model(&t);
+    }
+    ptx_device_close(device);
+}
+
 /* Each of 12 teams has one strip of qkv, of 16 KB in f32 and half that in f16. */
 TEST(teams_whose_tiles_do_not_fit_in_the_ring_together)
 {
@@ -358,17 +389,19 @@ TEST(the_prefetcher_changes_no_bit)
     free(plain);
 }
 
-/* Beside 15 consumers it has no warp of its own. */
+/* In the portable form it needs a warp of its own, which 15 consumers do not leave. */
 TEST(a_large_model_has_a_prefetcher_only_where_that_holds_no_producer_back)
 {
     const struct {
         const char *keys[2];
         bool has_prefetcher;
-    } cases[] = {
-        {{"rate=1693", "ffn=18944"}, true},          {{"rate=2431", "ffn=18944"}, false},
-        {{"rate=2431", "ffn=1024"}, true},           {{"rate=2431", "tuning=lead=99999"}, true},
-        {{"rate=2431", "tuning=lead=1"}, false},     {{"rate=0", "ffn=1024"}, false},
-        {{"portable=yes", "tuning=warps=14"}, true}, {{"portable=yes", "tuning=warps=15"}, false}};
+    } cases[] = {{{"rate=1693", "ffn=18944"}, true},
+                 {{"rate=2431", "ffn=18944"}, true},
+                 {{"rate=2431", "ffn=1024"}, true},
+                 {{"rate=2431", "tuning=lead=1"}, false},
+                 {{"rate=0", "ffn=1024"}, false},
+                 {{"portable=yes", "tuning=warps=14"}, true},
+                 {{"portable=yes", "tuning=warps=15"}, false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_module *m = ptx_module_new("sm_90a");
         assert_non_null(ptx_catalogue_build(m, "decode_token", cases[i].keys, 2));
