@@ -31,17 +31,9 @@ static uint32_t tiles_at_once(const worker *w, const stretch *s)
                : 1;
 }
 
-/* On fast memory, tiles leave the ring before they are multiplied. That takes registers, and longer
- * code, which the instruction cache has no room for beside delta nets or wide heads. */
-static bool spares_ring(const decode_plan *plan)
-{
-    return plan->outruns_ring && plan->spec.bulk_copies && plan->threads <= 16 * WARP &&
-           !plan->net->deltas && plan->net->widest_head <= 128;
-}
-
 static bool releases_early(const worker *w, const stretch *s)
 {
-    return spares_ring(w->e->plan) && s->format->codes && !w->reads_first;
+    return w->e->plan->spares_ring && s->format->codes && !w->reads_first;
 }
 
 /* Of the first segment, by all teams. */
@@ -140,7 +132,7 @@ static void multiply_held(worker *w)
     keep_products(w, &t, products, ptx_u32(e->k, 0));
 }
 
-/* Only plain nibbles are held as they are, and before Hopper even those spill. */
+/* Only plain nibbles are held as they are. */
 static bool can_hold(const worker *w)
 {
     const emitter *e = w->e;
@@ -152,7 +144,7 @@ static bool can_hold(const worker *w)
         strips * p->width * tile_bytes(TILE_ROWS, ptxd_pitch(format, KBLOCK_WEIGHTS));
     const bool is_plain = p->rounds == 1 && p->groups == 1 && !is_caller(e) &&
                           !(formats & (formats - 1)) && format->unmasked_codes;
-    return spares_ring(plan) && is_plain && ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
+    return plan->spares_ring && is_plain && ceil_div(p->segments[0].rows, TILE_ROWS) >= strips &&
            ceil_div(bytes, plan->spec.tuning.chunk) + 2 <= plan->slots;
 }
 

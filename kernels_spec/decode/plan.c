@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels_spec/layout/census.h"
+
 #define REFUSE(...) ((void)snprintf(fault, ERROR_BYTES, __VA_ARGS__), false)
 
 enum { MOST_PATIENCE = 1 << 27, TRADING_WORKERS = 12 };
@@ -136,16 +138,16 @@ static bool wants_forecasts(const decode_spec *spec)
     return spec->has_rows && spec->bulk_copies && spec->shared_bytes >= 128 * 1024;
 }
 
-/* An expert's last chunk is short, so fewer bytes are in flight. Where fast memory holds the clock
- * down, the mbarriers of short chunks set the pace. */
+/* An expert's last chunk is short, so fewer bytes are in flight. Each consumer tests and signals
+ * each chunk, and on fast memory over twelve of them hold each other up. */
 static uint32_t best_chunk(const decode_plan *plan)
 {
     const decode_spec *spec = &plan->spec;
     const bool has_room = !spec->has_rows && spec->shared_bytes >= 200 * 1024;
-    return is_cramped(spec, plan->net)                           ? 2048
-           : has_room && plan->net->experts                      ? 13824
-           : has_room && plan->outruns_ring && spec->bulk_copies ? 18432
-                                                                 : 9216;
+    return is_cramped(spec, plan->net)                                ? 2048
+           : has_room && plan->net->experts                           ? 13824
+           : has_room && plan->spares_ring && spec->tuning.warps > 12 ? 18432
+                                                                      : 9216;
 }
 
 /* Producers that gather have two batches of so many chunks in flight. */
@@ -171,8 +173,9 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
 }
 
 /* The prefetcher goes at 85% of the memory's peak, since polls are slow when it is saturated. What
- * it fetches is evicted unread unless it takes well under half of L2. The portable
- * form's producer has no time for it. */
+ * it fetches is evicted unread unless it takes well under half of L2. The portable form's producer
+ * has no time for it. On fast memory a large model is at the power limit, and prefetching pays only
+ * if the consumers then catch up quickly. */
 static void plan_prefetcher(decode_plan *plan)
 {
     decode_spec *spec = &plan->spec;
@@ -182,11 +185,21 @@ static void plan_prefetcher(decode_plan *plan)
         return;
     const uint32_t period = (uint32_t)((double)t->chunk * blocks / (0.85 * spec->bytes_per_clock));
     const bool has_warp = !spec->bulk_copies && plan->spare_warps;
-    if (has_warp || spec->bulk_copies)
+    const bool pays = !plan->is_memory_bound || !has_fast_memory(spec) || plan->spares_ring;
+    if (has_warp || (spec->bulk_copies && pays))
         t->lead = or_else(t->lead, spec->l2_bytes / 4 / blocks);
     plan->prefetch_period = t->lead >= t->chunk ? most(period, 1) : 0;
     plan->prefetchers = has_warp && plan->prefetch_period;
     plan->spare_warps -= plan->prefetchers;
+}
+
+/* Other weights than plain nibbles spill, and before Hopper even those. The code is longer, which
+ * the instruction cache has no room for beside delta nets or wide heads. */
+static bool can_spare_ring(const decode_plan *plan)
+{
+    const format_census census = ptxl_census(plan->net);
+    return plan->spec.bulk_copies && plan->threads <= 16 * WARP && !needs_registers(plan->net) &&
+           census.count && census.formats[0]->unmasked_codes;
 }
 
 /* Where memory is often idle, the code for twins and for streaming the cache costs more than it
@@ -201,6 +214,7 @@ static void plan_for_busy_memory(decode_plan *plan)
                is_small = is_dense && layer_bytes < spec->shared_bytes / 2;
     plan->is_memory_bound = is_dense && layer_bytes >= 2 * spec->shared_bytes;
     plan->outruns_ring = plan->is_memory_bound && !spec->has_rows && has_fast_memory(spec);
+    plan->spares_ring = plan->outruns_ring && can_spare_ring(plan);
     t->copies = or_else(t->copies, spec->has_rows ? 1 : is_small || plan->outruns_ring ? 2 : 4);
     t->chunk = or_else(t->chunk, best_chunk(plan));
     t->depth = or_else(t->depth, best_depth(plan));

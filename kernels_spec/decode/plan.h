@@ -115,6 +115,7 @@ typedef struct decode_plan {
     uint32_t prefetch_period; /* the clocks in which the prefetcher fetches a chunk; 0: none */
     bool is_memory_bound;     /* else the latency between stages sets the pace */
     bool outruns_ring;        /* for one token, fast memory fills it between two products */
+    bool spares_ring;         /* so tiles leave it for registers as early as they can */
     bool streams_cache;       /* one token's splits of a long context may come through the ring */
     bool has_forecasts;       /* a router has the next one's scores beside its own */
     shared_layout shared;

@@ -183,7 +183,7 @@ TEST(tiles_leave_the_ring_before_they_are_multiplied)
         shape.layers = 1;
         shape.hidden = 512;
         shape.ffn = 1280;
-        shape.format = shape.finer_format = cases[i].format;
+        shape.finer_format = cases[i].format;
         const ptx_model_options options = {sizeof options, .blocks = 5, .shared_bytes = 60000,
                                            .tuning = cases[i].tuning};
         test_model t =
@@ -390,7 +390,7 @@ TEST(the_prefetcher_changes_no_bit)
 }
 
 /* In the portable form it needs a warp of its own, which 15 consumers do not leave. */
-TEST(a_large_model_has_a_prefetcher_only_where_that_holds_no_producer_back)
+TEST(a_large_model_has_a_prefetcher_only_where_that_pays)
 {
     const struct {
         const char *keys[2];
@@ -398,6 +398,8 @@ TEST(a_large_model_has_a_prefetcher_only_where_that_holds_no_producer_back)
     } cases[] = {{{"rate=1693", "ffn=18944"}, true},
                  {{"rate=2431", "ffn=18944"}, true},
                  {{"rate=2431", "ffn=1024"}, true},
+                 {{"rate=2431", "format=iq3_s"}, false},
+                 {{"rate=1693", "format=iq3_s"}, true},
                  {{"rate=2431", "tuning=lead=1"}, false},
                  {{"rate=0", "ffn=1024"}, false},
                  {{"portable=yes", "tuning=warps=14"}, true},
