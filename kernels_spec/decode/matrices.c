@@ -31,9 +31,11 @@ static uint32_t tiles_at_once(const worker *w, const stretch *s)
                : 1;
 }
 
+/* The codes of two tiles spill, unless they can stay packed. */
 static bool releases_early(const worker *w, const stretch *s)
 {
-    return w->e->plan->spares_ring && s->format->codes && !w->reads_first;
+    const bool has_room = tiles_at_once(w, s) == 1 || s->format->unmasked_codes;
+    return w->e->plan->spares_ring && s->format->codes && !w->reads_first && has_room;
 }
 
 /* Of the first segment, by all teams. */
@@ -89,7 +91,7 @@ static void multiply_released(const worker *w, const stretch *s, const tile_turn
     const uint32_t strips = t->count * w->p->teams;
     tile_codes weights[2];
     for (uint32_t i = 0; i < t->count; i++)
-        weights[i] = ptxd_codes_of(s->format, &t->tiles[i]);
+        weights[i] = ptxd_packed_codes_of(s->format, &t->tiles[i]);
     ptx_val next = ptx_add(
         e->cursor, ptx_min(ptx_mul(ptx_add(t->strips[0], strips), s->strip_bytes), s->bytes));
     ptx_comment(e->k, "The tiles leave the ring first.");

@@ -250,8 +250,22 @@ tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
     return weights;
 }
 
-ptx_val ptxd_product(const weight_format *format, const tile_codes *weights, const activations *x)
+tile_codes ptxd_packed_codes_of(const weight_format *format, const weight_tile *tile)
 {
+    if (!format->unmasked_codes || has_one_side(tile))
+        return ptxd_codes_of(format, tile);
+    tile_codes weights = {.tile = tile, .are_unmasked = true};
+    format->unmasked_codes(tile, weights.codes);
+    for (int side = 0; side < 2; side++)
+        format->scales(tile, side, &weights.scales[side]);
+    return weights;
+}
+
+ptx_val ptxd_product(const weight_format *format, const tile_codes *loaded, const activations *x)
+{
+    tile_codes own = *loaded, *weights = &own;
+    if (own.are_unmasked)
+        ptxd_mask_nibbles(own.codes);
     if (weights->floats[0][0])
         return multiply_floats(weights, x);
     ptx_val shares[2] = {NULL, NULL};

@@ -31,13 +31,16 @@ activations ptxd_activations(const ptx_val x[8], ptx_val lane);
 typedef struct tile_codes {
     const weight_tile *tile;
     ptx_val codes[SLICES][4];
+    bool are_unmasked;
     slice_scales scales[2];
     ptx_val floats[FEW_ROWS][2]; /* of so few rows of f32: those that meet the lane's values */
 } tile_codes;
 
 tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile);
+/* The same, but plain nibbles stay two to a byte until the product, in half the registers. */
+tile_codes ptxd_packed_codes_of(const weight_format *format, const weight_tile *tile);
 /* The products of the tile's rows: even lanes get that of side 0, and odd lanes that of side 1. */
-ptx_val ptxd_product(const weight_format *format, const tile_codes *weights, const activations *x);
+ptx_val ptxd_product(const weight_format *format, const tile_codes *loaded, const activations *x);
 
 static inline ptx_val row_of_product(ptx_val lane)
 {

@@ -174,6 +174,9 @@ ptx_val ptxd_tail(const weight_tile *tile, int side, uint32_t pitch);
 /* Word t of `piece` on both sides, then of the next piece on both sides. */
 ptx_val ptxd_two_pieces(const weight_tile *tile, unsigned piece);
 
+/* Makes `codes` of a format's `unmasked_codes` (q4_k.c). */
+void ptxd_mask_nibbles(ptx_val out[SLICES][4]);
+
 /* A slice's scales are decoded by one lane of the row's four. This is that lane's `v`. */
 ptx_val ptxd_from_owner(ptx_val v, unsigned slice);
 

@@ -13,15 +13,20 @@ static void unmasked_codes(const weight_tile *tile, ptx_val out[SLICES][4])
 
 /* High nibbles stay where they are. Low ones come by subtraction, which can run on the multiplier
  * while the logic unit is the busy one. */
-static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
+void ptxd_mask_nibbles(ptx_val out[SLICES][4])
 {
-    unmasked_codes(tile, out);
     for (unsigned slice = 0; slice < SLICES; slice += 2) {
         for (unsigned i = 0; i < 4; i++) {
             out[slice + 1][i] = ptx_and(out[slice][i], 0xf0f0f0f0);
             out[slice][i] = ptx_sub(out[slice][i], out[slice + 1][i]);
         }
     }
+}
+
+static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
+{
+    unmasked_codes(tile, out);
+    ptxd_mask_nibbles(out);
 }
 
 /* The bytes {scale 2t, scale 2t + 1, minimum 2t, minimum 2t + 1}. Slices 0 to 3 have their six bits

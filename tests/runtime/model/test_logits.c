@@ -175,7 +175,7 @@ TEST(tiles_leave_the_ring_before_they_are_multiplied)
     } cases[] = {{WEIGHTS_Q4_K, "warps=2,chunk=2048"},
                  {WEIGHTS_Q6_K, "warps=4,chunk=1536,depth=2"},
                  {WEIGHTS_Q8_0, "warps=3,chunk=8192"},
-                 {WEIGHTS_IQ3_S, "warps=2,chunk=4096,lead=20000"}};
+                 {WEIGHTS_Q5_K, "warps=5,chunk=4096,lead=20000"}};
     ptx_device *device;
     assert_ok(ptx_device_open("sim:sm=90,sms=5,checks=511", NULL, &device));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
