@@ -102,6 +102,19 @@ static ptx_val after(const ptx_pipe *p, ptx_var stage)
                : ptx_select(ptx_eq(stage, p->stages - 1), 0, ptx_add(stage, 1));
 }
 
+/* Products may be in flight. Without a wait for them the driver adds one, and prints that it has.
+ */
+static void give_up_if(const ptx_pipe *p, uint32_t which, ptx_val is_late)
+{
+    ptx_fn *k = p->team->k;
+    PTX_IF(k, is_late) {
+        if (which == FULL && sm_of(k) == 90 && ptx_is_specific(ptx_module_of(k)) &&
+            p->team->warps % GROUP_WARPS == 0)
+            PTX_INST(k, "wgmma.wait_group.sync.aligned", 0);
+        PTX_INST(k, "trap");
+    }
+}
+
 /* Waits until this lap has filled the next stage, or the one before emptied it, and takes it. A try
  * may sleep, from sm_90 on. The counting comes last, where it holds nothing up. */
 static void take_next(const ptx_pipe *p, uint32_t which)
@@ -118,8 +131,7 @@ static void take_next(const ptx_pipe *p, uint32_t which)
                  is_ready, ptx_addr(barrier), p->parity);
         ptx_break_if(k, is_ready);
         ptx_set(k, tries, ptx_add(tries, 1));
-        ptx_guard(k, ptx_eq(tries, sleeps ? 1 << 24 : 1 << 28));
-        PTX_INST(k, "trap");
+        give_up_if(p, which, ptx_eq(tries, sleeps ? 1 << 24 : 1 << 28));
     }
     ptx_set(k, p->stage, p->upcoming);
     ptx_set(k, p->upcoming, after(p, p->stage));

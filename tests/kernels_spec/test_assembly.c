@@ -25,6 +25,16 @@ TEST(each_kernel_of_the_catalogue)
     }
 }
 
+TEST(a_narrow_gemm_waits_for_its_products_before_it_gives_up)
+{
+    const char *const keys[] = {"tiling=wgmma_64x32_w4x1_s16_c1x1"};
+    test_require_program("ptxas");
+    ptx_module *m = ptx_module_new("sm_90a");
+    ptx_catalogue_build(m, "gemm", keys, COUNT_OF(keys));
+    test_assemble(test_text(m), "sm_90a");
+    ptx_module_free(m);
+}
+
 TEST(a_decoder_of_each_head_size)
 {
     test_require_program("ptxas");

@@ -56,9 +56,12 @@ const char *test_wrap(const char *before, const char *body)
     return text;
 }
 
+/* The driver prints ptxas's notes on wgmma, C75xx, whatever log it is given. */
 void test_assemble(const char *text, const char *target)
 {
-    assert_shell(0, "", "t=%s; ptxas -arch $t --warn-on-spills -Werror %s -o %s || ! echo $t",
+    assert_shell(0, "",
+                 "t=%s; log=$(ptxas -v -arch $t --warn-on-spills -Werror %s -o %s 2>&1) && "
+                 "! echo \"$log\" | grep -q '(C75' || ! echo \"$t $log\"",
                  target, test_write_file("assembled.ptx", text, strlen(text)),
                  test_path("assembled.cubin"));
 }
