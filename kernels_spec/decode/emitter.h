@@ -173,7 +173,7 @@ void ptxd_look_ahead(const emitter *e);
 /* For a warp that gives its tiles up as soon as it has loaded them. The second does not wait: it
  * gives up what has landed before `start`, and looks ahead as far as `end`. */
 void ptxd_reach_unless_landed(const emitter *e, ptx_val start, ptx_val end);
-void ptxd_move_on(const emitter *e, ptx_val start, ptx_val end);
+void ptxd_release_early(const emitter *e, ptx_val start, ptx_val end);
 /* Gives up all before `end`, however far that is. */
 void ptxd_pass(const emitter *e, ptx_val end);
 ptx_val ptxd_in_ring(const emitter *e, ptx_val tape_offset);
@@ -285,12 +285,21 @@ void ptxd_choose(const emitter *e, ptx_val *expert);
 /* For the warp that has written `chosen`. */
 void ptxd_tell_producer(const emitter *e);
 
-/* ---- The order of a product's weights (walk.c) ---- */
+/* ---- A block's rows of a product (shares.c) ---- */
 
 typedef struct share {
     ptx_val first[MOST_MATRICES], count[MOST_MATRICES]; /* of each matrix's rows */
     ptx_val stored[MOST_MATRICES];                      /* `count`, with its padding */
 } share;
+
+/* Where the launch chooses the grid: for all threads, before the block's first barrier. */
+void ptxd_deal_rows(const emitter *e);
+ptx_val ptxd_rounds(const emitter *e, const product_plan *p);
+/* The one group that it has; NULL unless the product is split along K. */
+ptx_val ptxd_split_of_block(const emitter *e, const product_plan *p);
+share ptxd_share(const emitter *e, const product_plan *p, ptx_val round);
+
+/* ---- The order of a product's weights (walk.c) ---- */
 
 /* A segment's rows in one group of k-blocks, from the cursor on. */
 typedef struct stretch {
@@ -313,12 +322,6 @@ static inline const uint32_t *matrix_of(const product_plan *p, unsigned segment_
     return &p->stage->matrices[p->segments[segment_index].first].index;
 }
 
-/* Where the launch chooses the grid: for all threads, before the block's first barrier. */
-void ptxd_deal_rows(const emitter *e);
-ptx_val ptxd_rounds(const emitter *e, const product_plan *p);
-/* The one group that it has; NULL unless the product is split along K. */
-ptx_val ptxd_split_of_block(const emitter *e, const product_plan *p);
-share ptxd_share(const emitter *e, const product_plan *p, ptx_val round);
 stretch ptxd_stretch(const emitter *e, const product_plan *p, const share *from,
                      unsigned segment_index, const weight_format *format, ptx_val group);
 /* Of no product in particular. With NULL for `last_weights`, its k-blocks are whole. */

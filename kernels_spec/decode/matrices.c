@@ -7,7 +7,7 @@ enum { HELD_TILES = 2 };
 
 static ptx_val product_of(const worker *w, const weight_format *format, const weight_tile *tile)
 {
-    const tile_codes weights = ptxd_codes_of(format, tile);
+    tile_codes weights = ptxd_codes_of(format, tile, READY_CODES);
     worker own = *w;
     if (w->reads_first)
         ptxd_take_input(&own, w->round);
@@ -91,11 +91,11 @@ static void multiply_released(const worker *w, const stretch *s, const tile_turn
     const uint32_t strips = t->count * w->p->teams;
     tile_codes weights[2];
     for (uint32_t i = 0; i < t->count; i++)
-        weights[i] = ptxd_packed_codes_of(s->format, &t->tiles[i]);
+        weights[i] = ptxd_codes_of(s->format, &t->tiles[i], PACKED_CODES);
     ptx_val next = ptx_add(
         e->cursor, ptx_min(ptx_mul(ptx_add(t->strips[0], strips), s->strip_bytes), s->bytes));
     ptx_comment(e->k, "The tiles leave the ring first.");
-    ptxd_move_on(e, next, ptx_mad(s->strip_bytes, strips, next));
+    ptxd_release_early(e, next, ptx_mad(s->strip_bytes, strips, next));
     for (uint32_t i = 0; i < t->count; i++)
         products[i] = ptxd_product(s->format, &weights[i], &w->x);
 }
@@ -125,7 +125,7 @@ static void multiply_held(worker *w)
     tile_codes weights[HELD_TILES];
     ptx_val products[HELD_TILES];
     for (uint32_t i = 0; i < HELD_TILES; i++)
-        weights[i] = ptxd_codes_of(format, &t.tiles[i]);
+        weights[i] = ptxd_codes_of(format, &t.tiles[i], READY_CODES);
     ptxd_pass(e, ptx_add(e->cursor, ptx_min(ptx_mul(s.strip_bytes, held_strips(w)), s.bytes)));
     ptxd_look_ahead(e);
     ptxd_take_input(w, w->round);
@@ -151,7 +151,8 @@ static bool can_hold(const worker *w)
 }
 
 /* A lone team's are. Where they take a loop and a turn after it, the loop must be long enough to
- * pay for the second copy of the code. */
+ * pay for the second copy of the code. With early release, two strips are written out even if they
+ * take a turn each. */
 static bool has_known_strips(const worker *w, const stretch *s, uint32_t first)
 {
     const uint32_t count = tiles_at_once(w, s), left = ceil_div(s->most_rows, TILE_ROWS) - first;

@@ -230,9 +230,10 @@ static void fold_slices(ptx_val codes[SLICES][4])
     }
 }
 
-tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
+tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile, codes_form wish)
 {
-    tile_codes weights = {.tile = tile};
+    const bool can_pack = format->unmasked_codes && !has_one_side(tile);
+    tile_codes weights = {tile, .form = can_pack ? wish : READY_CODES};
     for (uint32_t i = 0; format->floats && tile->most_rows <= FEW_ROWS && i < 2 * tile->most_rows;
          i++) {
         weight_tile own = *tile;
@@ -242,7 +243,7 @@ tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
     }
     if (format->terms)
         return weights;
-    format->codes(tile, weights.codes);
+    (weights.form == PACKED_CODES ? format->unmasked_codes : format->codes)(tile, weights.codes);
     if (has_one_side(tile))
         fold_slices(weights.codes);
     for (int side = 0; side < 2; side++)
@@ -250,22 +251,11 @@ tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile)
     return weights;
 }
 
-tile_codes ptxd_packed_codes_of(const weight_format *format, const weight_tile *tile)
+ptx_val ptxd_product(const weight_format *format, tile_codes *weights, const activations *x)
 {
-    if (!format->unmasked_codes || has_one_side(tile))
-        return ptxd_codes_of(format, tile);
-    tile_codes weights = {.tile = tile, .are_unmasked = true};
-    format->unmasked_codes(tile, weights.codes);
-    for (int side = 0; side < 2; side++)
-        format->scales(tile, side, &weights.scales[side]);
-    return weights;
-}
-
-ptx_val ptxd_product(const weight_format *format, const tile_codes *loaded, const activations *x)
-{
-    tile_codes own = *loaded, *weights = &own;
-    if (own.are_unmasked)
-        ptxd_mask_nibbles(own.codes);
+    if (weights->form == PACKED_CODES)
+        ptxd_mask_nibbles(weights->codes);
+    weights->form = READY_CODES;
     if (weights->floats[0][0])
         return multiply_floats(weights, x);
     ptx_val shares[2] = {NULL, NULL};

@@ -27,20 +27,21 @@ typedef struct activations {
 /* Lane (g, t) brings x[4 * half + i], which is 32g + 16 * half + 4t + i of the k-block. */
 activations ptxd_activations(const ptx_val x[8], ptx_val lane);
 
+/* Packed, plain nibbles stay two to a byte until the product, in half the registers. */
+typedef enum codes_form { READY_CODES, PACKED_CODES } codes_form;
+
 /* What can be read of a tile before its activations are there. Terms stay in the tile. */
 typedef struct tile_codes {
     const weight_tile *tile;
     ptx_val codes[SLICES][4];
-    bool are_unmasked;
+    codes_form form;
     slice_scales scales[2];
     ptx_val floats[FEW_ROWS][2]; /* of so few rows of f32: those that meet the lane's values */
 } tile_codes;
 
-tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile);
-/* The same, but plain nibbles stay two to a byte until the product, in half the registers. */
-tile_codes ptxd_packed_codes_of(const weight_format *format, const weight_tile *tile);
+tile_codes ptxd_codes_of(const weight_format *format, const weight_tile *tile, codes_form wish);
 /* The products of the tile's rows: even lanes get that of side 0, and odd lanes that of side 1. */
-ptx_val ptxd_product(const weight_format *format, const tile_codes *loaded, const activations *x);
+ptx_val ptxd_product(const weight_format *format, tile_codes *weights, const activations *x);
 
 static inline ptx_val row_of_product(ptx_val lane)
 {

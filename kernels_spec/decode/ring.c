@@ -126,7 +126,7 @@ void ptxd_reach_unless_landed(const emitter *e, ptx_val start, ptx_val end)
 }
 
 /* The branch also keeps ptxas from putting the release off until the products are done. */
-void ptxd_move_on(const emitter *e, ptx_val start, ptx_val end)
+void ptxd_release_early(const emitter *e, ptx_val start, ptx_val end)
 {
     release(e, start);
     PTX_IF(e->k, ptx_lt(e->landed, end)) {

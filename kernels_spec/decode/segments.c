@@ -19,7 +19,7 @@ static void multiply_tile(const multiplier *m, const stretch *s, const activatio
     const tile_place place = ptxd_tile_place(e, s, ptx_get(m->strip), m->c.own.kblock);
     const weight_tile tile = ptxd_ring_tile(e, s, &place);
     ptxd_reach(e, place.start, place.end);
-    const tile_codes weights = ptxd_codes_of(s->format, &tile);
+    tile_codes weights = ptxd_codes_of(s->format, &tile, READY_CODES);
     ptx_val product = ptxd_product(s->format, &weights, x), row = row_of_product(e->lane);
     ptxd_keep_sum(ptx_and(ptx_lt(tile.t, 2), ptx_lt(row, place.rows)), m->adds,
                   ptx_offset(ptx_get(m->sums), ptx_mad(m->strip, TILE_ROWS, row)), product);

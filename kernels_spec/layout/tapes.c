@@ -1,5 +1,5 @@
-/* Deals the rows out to the blocks, and places each matrix. decode/walk.c follows the same order on
- * the device. */
+/* Deals the rows out to the blocks, and places each matrix. decode/shares.c and walk.c follow the
+ * same order on the device. */
 #include "tapes.h"
 
 #include <float.h>

@@ -102,14 +102,12 @@ static ptx_val after(const ptx_pipe *p, ptx_var stage)
                : ptx_select(ptx_eq(stage, p->stages - 1), 0, ptx_add(stage, 1));
 }
 
-/* Products may be in flight. Without a wait for them the driver adds one, and prints that it has.
- */
+/* Products may be in flight. With no wait for them the driver adds one, and prints that it has. */
 static void give_up_if(const ptx_pipe *p, uint32_t which, ptx_val is_late)
 {
     ptx_fn *k = p->team->k;
     PTX_IF(k, is_late) {
-        if (which == FULL && sm_of(k) == 90 && ptx_is_specific(ptx_module_of(k)) &&
-            p->team->warps % GROUP_WARPS == 0)
+        if (which == FULL && are_warpgroups(k, p->team->warps))
             PTX_INST(k, "wgmma.wait_group.sync.aligned", 0);
         PTX_INST(k, "trap");
     }

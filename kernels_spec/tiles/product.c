@@ -58,8 +58,7 @@ static bool suits_wgmma(const operand *x)
 
 static bool has_warpgroups(const ptx_fn *k, warp_grid warps)
 {
-    return sm_of(k) == 90 && ptx_is_specific(ptx_module_of(k)) && warps.across == 1 &&
-           warps.down % GROUP_WARPS == 0;
+    return warps.across == 1 && are_warpgroups(k, warps.down);
 }
 
 static uint32_t bytes_to(const operand *x, uint32_t side, uint32_t step)

@@ -38,6 +38,12 @@ static inline int sm_of(const ptx_fn *k)
     return ptx_sm(ptx_module_of(k));
 }
 
+/* Whether so many warps can multiply with wgmma. */
+static inline bool are_warpgroups(const ptx_fn *k, uint32_t warps)
+{
+    return sm_of(k) == 90 && ptx_is_specific(ptx_module_of(k)) && warps % GROUP_WARPS == 0;
+}
+
 static inline bool is_power_of_two(uint32_t n)
 {
     return n && !(n & (n - 1));
