@@ -1,13 +1,11 @@
 #include "tools/models/planted_cache.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/common/memory.h"
 #include "tools/models/weights.h"
-
-/* With keys this large a few positions take most of the attention, so losing one of them shows. */
-static const float key_deviation = 3, value_deviation = 2;
 
 /* Layer n starts n positions into the array. */
 static size_t array_positions(const ptx_transformer *shape, uint32_t length)
@@ -30,15 +28,33 @@ static uint16_t *random_halves(size_t count, float deviation, uint64_t seed)
     return halves;
 }
 
+/* The mean of the values is the same for all tokens, and would make their routers choose alike. */
+static void cancel_neighbours(uint16_t *values, size_t count, size_t width)
+{
+    enum { SIGN = 0x8000 };
+    for (size_t i = 0; i < count; i++)
+        if (i / width % 2)
+            values[i] = values[i - width] ^ SIGN;
+}
+
+/* With large keys a few positions take most of the attention, so losing one of them shows. But each
+ * layer then magnifies rounding, until a deep net's logits say nothing. That gets small keys, and
+ * values so large that one still shows among all. */
 reference_options planted_cache_new(const ptx_transformer *shape, uint32_t length)
 {
+    enum { SHALLOW_LAYERS = 8 };
     size_t width = (size_t)shape->kv_heads * shape->head_dim;
     size_t count = array_positions(shape, length) * width;
-    const bool unscaled_scores = shape->architecture && strcmp(shape->architecture, "gemma4") == 0;
-    const float gain = unscaled_scores ? 16 : 1;
+    const bool unscaled_scores = shape->architecture && strcmp(shape->architecture, "gemma4") == 0,
+               is_deep = shape->layers > SHALLOW_LAYERS;
+    const float key_deviation = (is_deep ? 0.5F : 3) / (unscaled_scores ? 16.0F : 1),
+                value_deviation = is_deep ? sqrtf((float)length) : 2;
+    uint16_t *values = random_halves(count, value_deviation, 2);
+    if (is_deep)
+        cancel_neighbours(values, count, width);
     return (reference_options){.planted = length,
-                               .planted_keys = random_halves(count, key_deviation / gain, 1),
-                               .planted_values = random_halves(count, value_deviation, 2),
+                               .planted_keys = random_halves(count, key_deviation, 1),
+                               .planted_values = values,
                                .planted_stride = width,
                                .planted_dim = shape->head_dim};
 }

@@ -128,8 +128,8 @@ def layer_tensors(s: Shape, layer: int) -> Iterator[Tensor]:
         yield from attention_vectors(s, layer)
     if s.arch.startswith("gemma"):
         yield from (norm(name, s.hidden) for name in ("post_attention_norm", "post_ffw_norm"))
-    if s.arch == "gemma4":
-        yield floats("layer_output_scale.weight", 1, mean=0.75)
+    if s.arch == "gemma4":  # with the same scale at any depth, a deep net would be chaotic
+        yield floats("layer_output_scale.weight", 1, mean=0.75 ** min(1, 8 / s.layers))
     if s.per_layer:
         yield matrix("inp_gate", s.hidden, s.per_layer)
         yield matrix("proj", s.per_layer, s.hidden)
