@@ -68,4 +68,8 @@ typedef struct reference_check {
 /* The largest error of a row. If that is past the bound, it looks for near-ties that explain it. */
 double reference_hold(reference_check *c);
 
+/* The largest error of a row that comes, to first order, of rounding each layer's input to f16 and
+ * nothing else. It needs neither `found` nor `bound`. */
+double reference_rounding_error(const reference_check *c);
+
 #endif

@@ -4,11 +4,12 @@
 
 #include <ptxgen/decoder.h>
 
+#include "tools/models/reference.h"
 #include "tools/ptxbench/bench.h"
 
-/* Both read the step's tokens after `depth` positions, to which the sequence can be rewound. It
+/* Both read the step's tokens after the planted past, to whose end the sequence can be rewound. It
  * reports their difference as `figure` with a value, and fails if that is past the bound. */
-int agreement_check(const bench_context *bench, const ptx_step *step, uint32_t depth,
-                    bench_figure figure);
+int agreement_check(const bench_context *bench, const char *model_path,
+                    const reference_options *past, const ptx_step *step, bench_figure figure);
 
 #endif

@@ -34,9 +34,9 @@ static ptx_status read_prompt(void *user)
 }
 
 /* ptxbench decode holds the megakernel to the reference. */
-static int check(const prompt_bench *p)
+static int check(const prompt_bench *p, const char *path)
 {
-    return agreement_check(&p->bench, &p->step, (uint32_t)p->depth,
+    return agreement_check(&p->bench, path, &p->past, &p->step,
                            (bench_figure){"prompt_error", .unit = "of the logits' norm",
                                           .note = "against the megakernel"});
 }
@@ -67,7 +67,7 @@ static int measure(prompt_bench *p, const char *path)
     bench_report(&p->bench, &(bench_figure){"prompt_first", timing_now() - start, "s",
                                             .note = "with compiling"});
     CLI_TRY(ptx_device_memory(p->bench.device, &after));
-    CLI_PASS(p->unchecked ? CLI_OK : check(p));
+    CLI_PASS(p->unchecked ? CLI_OK : check(p, path));
     CLI_PASS(bench_time_host(read_prompt, p, (int)p->runs, 1, &seconds));
     bench_report(&p->bench, &(bench_figure){"prompt", (double)p->count / seconds.median, "tok/s",
                                             seconds.spread, p->peer, .peer_name = "peer"});

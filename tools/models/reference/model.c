@@ -107,6 +107,7 @@ static void run_layers(reference *r, double *x, const double *embeddings, size_t
     for (r->layer = 0; r->layer < r->layers; r->layer++) {
         (void)snprintf(r->prefix, sizeof r->prefix, "blk.%zu.", r->layer);
         double *input = ref_normalised(r, "attn_norm", x, tokens);
+        ref_round(r, input, tokens * r->hidden);
         add_branch(r,
                    (ref_tensor(r, "ssm_a", "") ? ref_delta_net : ref_attention)(r, input, tokens),
                    "post_attention_norm", tokens, x);

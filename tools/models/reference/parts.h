@@ -40,6 +40,7 @@ struct reference {
     char prefix[32]; /* of the names of the tensors in use */
     char missing[NAME_BYTES];
     float *last_hidden;
+    double rounding; /* the part of the way to f16 that each layer's input goes */
 
     decision *decisions;
     size_t decision_count;
@@ -93,6 +94,9 @@ static inline double *ref_linear(reference *r, const char *name, size_t rows, co
 /* RMSNorm of each run of `length` values, in place. With a NULL name it has no weights. */
 void ref_normalise(reference *r, const char *name, double *x, size_t runs, size_t length);
 double *ref_normalised(reference *r, const char *name, const double *x, size_t tokens);
+
+/* As `rounding` says, and with no overflow (rounding.c). */
+void ref_round(const reference *r, double *x, size_t count);
 
 /* ---- A layer's branches, before they are added ---- */
 
