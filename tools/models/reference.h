@@ -51,6 +51,8 @@ void reference_feed_draft_head(reference *r, const uint32_t *tokens, const float
 
 /* The norm of found - expected over that of expected; infinite if either holds a NaN. */
 double reference_error(const float *found, const float *expected, size_t count);
+/* The largest of those errors, over so many rows. */
+double reference_worst_error(const float *found, const float *expected, size_t rows, size_t vocab);
 
 /* A router's scores that differ by less, over their deviation, may come out in either order. */
 #define REFERENCE_TIE 0.02

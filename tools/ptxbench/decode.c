@@ -2,7 +2,6 @@
 #include <ptxgen/generate.h>
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -141,9 +140,7 @@ static double worst_error(depth *at, reference_check *c, size_t vocab)
         reference_feed(r, c->tokens, c->count, at->expected);
         reference_free(r);
     }
-    double worst = 0;
-    for (size_t row = 0; row < c->count * vocab; row += vocab)
-        worst = fmax(worst, reference_error(c->found + row, at->expected + row, vocab));
+    const double worst = reference_worst_error(c->found, at->expected, c->count, vocab);
     if (worst > c->bound)
         c->bound = bound_for_model(c);
     return worst > c->bound ? reference_hold(c) : worst;

@@ -204,3 +204,11 @@ double reference_error(const float *found, const float *expected, size_t count)
     double error = difference == 0 ? 0 : sqrt(difference / size);
     return isnan(error) ? INFINITY : error;
 }
+
+double reference_worst_error(const float *found, const float *expected, size_t rows, size_t vocab)
+{
+    double worst = 0;
+    for (size_t at = 0; at < rows * vocab; at += vocab)
+        worst = fmax(worst, reference_error(found + at, expected + at, vocab));
+    return worst;
+}

@@ -29,9 +29,7 @@ double reference_rounding_error(const reference_check *c)
     const double part = 0x1p-8;
     size_t vocab;
     float *exact = logits_of(c, 0, &vocab), *rounded = logits_of(c, part, &vocab);
-    double worst = 0;
-    for (size_t at = 0; at < c->count * vocab; at += vocab)
-        worst = fmax(worst, reference_error(rounded + at, exact + at, vocab));
+    const double worst = reference_worst_error(rounded, exact, c->count, vocab);
     free(rounded);
     free(exact);
     return worst / part;
