@@ -252,7 +252,7 @@ const ptx_recipe ptx_recipe_decode_token = {
 
 static ptx_fn *build_repack(ptx_module *m, const ptx_options *given)
 {
-    return ptxl_repack_kernel(m, ptxd_format((ptx_format)format_option(m, given, "format")));
+    return ptxl_repack_kernel(m, ptxd_format((ptx_format)format_option(m, given, "format")), false);
 }
 
 const ptx_recipe ptx_recipe_repack = {

@@ -49,6 +49,19 @@ static inline ptx_val scale_add(ptx_val a, ptx_val b, ptx_val c)
     return c ? ptx_add(a, c) : a;
 }
 
+static inline ptx_val row_at(ptx_val matrix, ptx_val row, uint32_t width)
+{
+    return ptx_offset(matrix, ptx_mul_wide(row, width));
+}
+
+/* A u32 special register that changes as a thread runs. */
+static inline ptx_val read_now(ptx_fn *k, ptx_special which)
+{
+    ptx_var now = ptx_var_new(k, PTX_U32);
+    ptx_read_sreg(k, now, which);
+    return ptx_get(now);
+}
+
 static inline ptx_val ceil_div_val(ptx_val a, ptx_val b)
 {
     return ptx_div(ptx_add(a, ptx_sub(b, 1)), b);

@@ -40,7 +40,8 @@ void ptxd_embed_kblock(const emitter *e, ptx_val kblock)
         return;
     }
     const placed table = {e->k, format_in(&e->plan->list, e->stage, 0), ptx_arg(e->k, "tapes"),
-                          .known = &e->plan->layout.placements[e->stage->matrices[0].index]};
+                          .known = &e->plan->layout.placements[e->stage->matrices[0].index],
+                          .is_interleaved = e->plan->layout.tape_pages};
     const row_place place = ptxl_find_row(&table, e->token);
     const weight_tile tile = ptxl_row_tile(&table, &place, kblock, e->lane);
     ptx_val weights[SLICES][8], values[8];

@@ -122,7 +122,6 @@ void ptxd_rejoin_lanes(const emitter *e);
 void ptxd_release_sums(const emitter *e);
 /* For the consumers. A barrier must follow. */
 void ptxd_fetch_codebooks(const emitter *e);
-ptx_val ptxd_clock(const emitter *e);
 /* With a NULL stage in hand, it stamps the block's start. */
 void ptxd_stamp(const emitter *e, unsigned which);
 void ptxd_report_lateness(const emitter *e);
@@ -182,8 +181,9 @@ ptx_val ptxd_next_chunk(const emitter *e);
 /* Whether the phase of that parity is over; a new mbarrier has just finished one of parity 1. */
 void ptxd_test_phase(const emitter *e, ptx_var is_over, ptx_val mbarrier, ptx_val parity);
 
-/* No more than the first `prefetched` bytes go to L2 ahead of the ring (streamer.c). */
-void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched);
+/* The block's tape, from the argument `tapes`. No more than the first `prefetched` bytes go to L2
+ * ahead of the ring (streamer.c). */
+void ptxd_stream_tape(const emitter *e, ptx_val bytes, ptx_val prefetched);
 /* For producers that write tiles. The first makes room up to `end`, or ends the warp. The second
  * hands over the chunks that the bytes from `start` to `end` complete. */
 void ptxd_claim(const emitter *e, ptx_val end);

@@ -56,7 +56,7 @@ static void rearrange_rows(const emitter *e, const batch *b)
             e->k, format,
             ptx_offset(b->from, ptx_mad(row, b->row_bytes,
                                         ptx_mul(kblock, gguf_bytes(format, KBLOCK_WEIGHTS)))),
-            u.weights, ptxd_in_ring(e, u.start), u.rows, row);
+            u.weights, &(weight_tile){ptxd_in_ring(e, u.start), u.rows, .row = {row}});
     }
 }
 

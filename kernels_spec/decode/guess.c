@@ -73,9 +73,10 @@ expert_guess ptxd_begin_guess(const emitter *e)
             expert = guessed_expert(e, ptx_div(team, s->matrix_count));
     const expert_run run = {.matrix = ptx_rem(team, s->matrix_count), .expert = expert};
     ptx_val start = ptxd_run_matrix(e, &run);
-    return (expert_guess){
-        start, ptx_min(PLACED_IN_RUN(e, &run, expert_bytes), ptx_mul(step, most_chunks)), step,
-        ptx_var_from(k, ptx_mul(ptx_div(e->block, teams), chunk)), ptx_var_from(k, ptxd_clock(e))};
+    return (expert_guess){start,
+                          ptx_min(PLACED_IN_RUN(e, &run, expert_bytes), ptx_mul(step, most_chunks)),
+                          step, ptx_var_from(k, ptx_mul(ptx_div(e->block, teams), chunk)),
+                          ptx_var_from(k, read_now(e->k, PTX_CLOCK))};
 }
 
 /* At three quarters of the prefetcher's pace, since the polls that it holds up are all on the way
@@ -83,7 +84,8 @@ expert_guess ptxd_begin_guess(const emitter *e)
 void ptxd_guess(const emitter *e, const expert_guess *g, ptx_val have_landed)
 {
     ptx_fn *k = e->k;
-    ptx_val is_idle = ptx_and(have_landed, ptx_not(ptxd_is_scanning(e))), now = ptxd_clock(e),
+    ptx_val is_idle = ptx_and(have_landed, ptx_not(ptxd_is_scanning(e))),
+            now = read_now(e->k, PTX_CLOCK),
             is_time = ptx_ge(ptx_sub(now, g->last_step), e->plan->prefetch_period * 4 / 3);
     PTX_IF(k, ptx_and(ptx_and(is_time, is_idle), ptx_lt(g->at, g->end))) {
         ptxd_fetch_to_l2(e, ptx_offset(g->start, g->at),

@@ -196,11 +196,11 @@ void ptxd_place_buffers(decode_plan *plan, ptx_net *net)
         ptxn_fail(net, PTX_ERR_NO_MEMORY, "out of memory");
     }
     if (plan->has_twins) {
-        plan->twin_pages = (uint32_t)(p.ends[IN_TWINS] / (2 * L2_PAGE));
+        plan->twin_pages = (uint32_t)(p.ends[IN_TWINS] / PAGE_PAIR);
         plan->nearer_at = (uint32_t)p.ends[IN_SCRATCH];
         p.ends[IN_SCRATCH] += round_up(plan->twin_pages * plan->spec.sm_count, 128);
         plan->twins_at = (uint32_t)p.ends[IN_SCRATCH];
-        p.ends[IN_SCRATCH] += p.ends[IN_TWINS] + 2 * L2_PAGE;
+        p.ends[IN_SCRATCH] += p.ends[IN_TWINS] + PAGE_PAIR;
     }
     if ((p.ends[0] | p.ends[1]) > INT32_MAX)
         ptx_net_refuse(net, "the activations that are in use at once take up to 2 GiB");

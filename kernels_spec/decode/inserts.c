@@ -23,7 +23,7 @@ static void send_state(const streamer *s)
     const emitter *e = &s->e;
     streamer own = *s;
     ptx_val is_there;
-    own.tape = ptxd_streamed_state(e, &is_there);
+    own.source = in_one_piece(ptxd_streamed_state(e, &is_there));
     break_tape(s, is_there);
     ptxd_send_weights(&own, ptx_u32(e->k, 0),
                       ptx_select(is_there, ptx_u32(e->k, state_bytes(e->plan)), 0));
@@ -43,8 +43,8 @@ static void send_states(const streamer *s)
         ptx_val part = ptx_div(task, heads), slot = ptx_load(MOVE_AT(e, part, PTX_U64, from), 0);
         ptx_continue_if(k, ptx_eq(ptx_load(MOVE_AT(e, part, PTX_U32, base), 0), 0));
         send_tape_until(s, ptxd_streamed_before(e));
-        own.tape =
-            ptxd_state_in(e, ptx_to_pointer(PTX_GLOBAL, PTX_F32, slot), ptx_rem(task, heads));
+        own.source = in_one_piece(
+            ptxd_state_in(e, ptx_to_pointer(PTX_GLOBAL, PTX_F32, slot), ptx_rem(task, heads)));
         ptxd_send_weights(&own, ptx_u32(k, 0), ptx_u32(k, state_bytes(e->plan)));
     }
 }
@@ -112,7 +112,7 @@ static void send_runs(const streamer *s)
         if (!e->plan->spec.bulk_copies)
             ptx_sync_warp(k);
         ptxd_repeat(k, groups, ptx_u32(k, groups), &group);
-        own.tape = ptxd_run_weights(e, &run, group);
+        own.source = in_one_piece(ptxd_run_weights(e, &run, group));
         ptxd_send_weights(&own, ptx_u32(k, 0), ptxd_run_bytes(e, &run, group));
         ptxd_end_repeat(k, groups);
         ptx_break_if(k, ptx_eq(e->patience, 0));

@@ -24,6 +24,7 @@ bool ptxd_read_tuning(const char *text, decode_tuning *t, char fault[ERROR_BYTES
         {"solo=", &t->solo, 1, 1 << 28, 1},
         {"sums=", &t->sums, 1024, 1 << 17, 1},
         {"lead=", &t->lead, 1, 1 << 24, 1},
+        {"interleave=", &t->interleave, 1, 2, 1},
         {"tile=", &t->tile, 16, 256, 16},
         {"splits=", &t->splits, 1, MOST_SPLITS_OF_K, 1},
         {"tile_warps=", &t->tile_warps, 1, 12, 1},
@@ -145,6 +146,7 @@ static uint32_t best_chunk(const decode_plan *plan)
     const decode_spec *spec = &plan->spec;
     const bool has_room = !spec->has_rows && spec->shared_bytes >= 200 * 1024;
     return is_cramped(spec, plan->net)                                ? 2048
+           : plan->layout.tape_pages                                  ? (has_room ? 4 : 2) * L2_PAGE
            : has_room && plan->net->experts                           ? 13824
            : has_room && plan->spares_ring && spec->tuning.warps > 12 ? 18432
                                                                       : 9216;
@@ -157,6 +159,8 @@ static uint32_t best_depth(const decode_plan *plan)
     const uint32_t chunk = spec->tuning.chunk;
     if (!spec->sm_count)
         return 2;
+    if (plan->layout.tape_pages)
+        return chunk < 4 * L2_PAGE || plan->spares_ring ? 4 : 3;
     if (plan->outruns_ring)
         return chunk < 16384 ? 5 : 3;
     return plan->net->experts && !spec->has_rows && chunk < 13824 ? 6 : 4;
@@ -200,6 +204,19 @@ static bool can_spare_ring(const decode_plan *plan)
     const format_census census = ptxl_census(plan->net);
     return plan->spec.bulk_copies && plan->threads <= 16 * WARP && !needs_registers(plan->net) &&
            census.count && census.formats[0]->unmasked_codes;
+}
+
+static bool wants_interleaving(const decode_plan *plan)
+{
+    const decode_spec *spec = &plan->spec;
+    const tape_layout *layout = &plan->layout;
+    if (!layout->blocks || spec->has_rows || !spec->bulk_copies ||
+        page_table_bytes(layout->tape_bytes / L2_PAGE) > spec->shared_bytes / 16)
+        return false;
+    if (spec->tuning.interleave)
+        return spec->tuning.interleave == 2;
+    return !plan->net->experts && has_fast_memory(spec) && spec->shared_bytes >= 200 * 1024 &&
+           layout->layers_bytes / most(plan->net->layers, 1) >= spec->shared_bytes;
 }
 
 /* Where memory is often idle, the code for twins and for streaming the cache costs more than it
@@ -359,6 +376,10 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     if (!ptxl_lay_out(net, &plan->list, room, spec->blocks,
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;
+    if (wants_interleaving(plan)) {
+        ptxl_interleave(net, &plan->layout);
+        plan->spare_blocks = spec->blocks ? 0 : spec->sm_count - plan->layout.blocks;
+    }
     plan_for_busy_memory(plan);
     ptxd_place_buffers(plan, net);
     check_widths(plan, net);

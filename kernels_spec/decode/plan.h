@@ -24,7 +24,7 @@ enum { DEAL_BYTES = 16 /* that tell how a matrix's rows are dealt out to the blo
 typedef struct decode_tuning {
     uint32_t warps, chunk, depth, copies, solo, sums, lead;
     uint32_t tile, tile_warps; /* of the batched path */
-    uint32_t splits;
+    uint32_t splits, interleave;
 } decode_tuning;
 
 typedef struct decode_spec {
@@ -55,7 +55,7 @@ typedef struct shared_layout {
     uint32_t full, empty; /* an mbarrier for each slot of the ring */
     uint32_t scans, best, squares, rotations, queries, tops, totals, sinks, fresh_rows, locals,
         sums, codebooks, ring;
-    uint32_t nearer;                                                     /* for one token */
+    uint32_t nearer, tape, page_table;                                   /* for one token */
     uint32_t deals;                                                      /* without tapes */
     uint32_t routed, chosen, shares, ranks;                              /* with experts */
     uint32_t turns, verdicts, parts, row_squares, table, totals_of_rows; /* with rows */
@@ -71,9 +71,8 @@ typedef struct decode_state {
     uint64_t best;
     uint64_t row_best[MOST_ROWS];
     uint32_t row_launches[MOST_ROWS]; /* those in which the row was in use */
+    uint32_t tickets[3];              /* for interleaved tapes: near_tape.c */
 } decode_state;
-
-enum { L2_PAGE = 4096 /* the bytes that lie together in one partition of L2 */ };
 
 enum { TAG_BITS = 3 /* those of a channel's word that hold its tag */ };
 
@@ -110,6 +109,7 @@ typedef struct decode_plan {
     buffer_home *homes; /* by buffer; then, by attention, those of its partials */
     uint32_t finishers, spare_warps, prefetchers, producers; /* after the consumers, in order */
     uint32_t threads;
+    uint32_t spare_blocks;    /* that get no tape, and so leave a choice of SMs */
     bool trades_registers;    /* the last warpgroup gives the workers some of its own */
     uint32_t slots, mirror;   /* the ring, and the bytes after it into which a tile may run on */
     uint32_t prefetch_period; /* the clocks in which the prefetcher fetches a chunk; 0: none */

@@ -91,7 +91,7 @@ static scan_part next_part(const prefetcher *s)
     return part;
 }
 
-static void begin(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s)
+static void begin(const emitter *e, weight_source tape, ptx_val tape_bytes, prefetcher *s)
 {
     ptx_fn *k = e->k;
     const stage_list *list = &e->plan->list;
@@ -135,6 +135,17 @@ static void fetch_cache(const prefetcher *s, const scan_part *part)
     ptx_set(e->k, s->cache_done, ptx_add(s->cache_done, half_chunk));
 }
 
+/* Of an interleaved tape it takes whole pages. */
+static void fetch_chunk(const prefetcher *s, ptx_val first)
+{
+    const emitter *e = s->e;
+    const source_place from = ptxd_find_in(e, &s->tape, first);
+    if (from.pointer)
+        ptxd_fetch_to_l2(e, from.pointer, ptx_u32(e->k, chunk_bytes(e)), chunk_bytes(e));
+    for (uint32_t i = 0; !from.pointer && i < ceil_div(chunk_bytes(e), L2_PAGE); i++)
+        ptxd_fetch_to_l2(e, page_of(&from.window, i), ptx_u32(e->k, L2_PAGE), L2_PAGE);
+}
+
 /* It stands back while a scan needs the memory. */
 static void fetch_tape(const prefetcher *s, ptx_val sent, ptx_val is_scanning)
 {
@@ -143,7 +154,7 @@ static void fetch_tape(const prefetcher *s, ptx_val sent, ptx_val is_scanning)
     ptx_val first = ptx_max(s->tape_done, sent), end = ptx_add(first, t->chunk);
     ptx_val is_near = ptx_and(ptx_le(ptx_sub(end, sent), t->lead), ptx_le(end, s->tape_bytes));
     PTX_IF(k, for_producer(s->e, ptx_and(is_near, ptx_not(is_scanning)))) {
-        ptxd_fetch_to_l2(s->e, ptx_offset(s->tape, first), ptx_u32(k, t->chunk), t->chunk);
+        fetch_chunk(s, first);
         ptx_set(k, s->tape_done, end);
     }
 }
@@ -175,7 +186,7 @@ static void keep_pace(const prefetcher *s, ptx_val sent, ptx_val is_ring_full)
 {
     ptx_fn *k = s->e->k;
     const uint32_t period = s->e->plan->prefetch_period;
-    ptx_val now = ptxd_clock(s->e), waited = ptx_sub(now, s->last_step);
+    ptx_val now = read_now(k, PTX_CLOCK), waited = ptx_sub(now, s->last_step);
     ptx_val is_memory_idle = ptx_or(is_ring_full, ptx_gt(s->tape_done, sent));
     PTX_IF(k, for_producer(s->e, ptx_and(is_memory_idle, ptx_ge(waited, period)))) {
         ptx_set(k, s->last_step,
@@ -186,7 +197,7 @@ static void keep_pace(const prefetcher *s, ptx_val sent, ptx_val is_ring_full)
 }
 
 /* The producer's own waits are bounded, and so it always stops this one. */
-void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes)
+void ptxd_run_prefetcher(const emitter *e, weight_source tape, ptx_val tape_bytes)
 {
     ptx_fn *k = e->k;
     if (!e->plan->prefetchers)
@@ -218,7 +229,7 @@ static void tell(const emitter *e, ptx_val word)
         ptx_store_with(e->k, report(e), 0, word, PTX_RELAXED | PTX_CTA);
 }
 
-void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s)
+void ptxd_begin_prefetcher(const emitter *e, weight_source tape, ptx_val tape_bytes, prefetcher *s)
 {
     s->e = e;
     if (is_in_producer(e))

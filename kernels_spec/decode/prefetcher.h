@@ -7,6 +7,7 @@
 #define PTXGEN_KERNELS_SPEC_DECODE_PREFETCHER_H
 
 #include "attention.h"
+#include "near_tape.h"
 
 enum { MOST_SCAN_KINDS = 4 /* of heads and windows; further ones are not prefetched */ };
 
@@ -19,7 +20,8 @@ typedef struct scan_part {
 
 typedef struct prefetcher {
     const emitter *e;
-    ptx_val tape, tape_bytes;
+    weight_source tape;
+    ptx_val tape_bytes;
     scan_part parts[MOST_SCAN_KINDS];
     uint32_t kinds;
     ptx_var last_step; /* on the SM's clock */
@@ -31,11 +33,11 @@ typedef struct prefetcher {
 void ptxd_open_prefetcher(const emitter *e);
 
 /* Where it has a warp, that one goes no further. */
-void ptxd_run_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes);
+void ptxd_run_prefetcher(const emitter *e, weight_source tape, ptx_val tape_bytes);
 
 /* For the producer, whether it has or not. The second leaves a wait that is over, so a producer
  * that is behind spends no time on prefetching. `sent` is how far the ring has got. */
-void ptxd_begin_prefetcher(const emitter *e, ptx_val tape, ptx_val tape_bytes, prefetcher *s);
+void ptxd_begin_prefetcher(const emitter *e, weight_source tape, ptx_val tape_bytes, prefetcher *s);
 void ptxd_prefetch_until(const prefetcher *s, ptx_val is_over, ptx_val sent, ptx_val is_ring_full);
 void ptxd_stop_prefetcher(const emitter *e);
 

@@ -134,6 +134,10 @@ static void place_all_but_ring(decode_plan *plan, const ptx_net *net)
     s->totals = take_bytes(&end, SET_HEADS * round_up(warps, 4) * sizeof(float));
     s->sinks = take_bytes(&end, SET_HEADS * sizeof(float));
     s->nearer = take_bytes(&end, plan->twin_pages);
+    if (plan->layout.tape_pages) {
+        s->tape = take_bytes(&end, sizeof(uint32_t));
+        s->page_table = take_bytes(&end, page_table_bytes(plan->layout.tape_pages));
+    }
     s->deals = take_bytes(&end, plan->layout.blocks ? 0 : net->matrix_count * DEAL_BYTES);
     plan_choice(plan, &end);
     s->locals = take_bytes(&end, plan->local_bytes);

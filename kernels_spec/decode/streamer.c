@@ -12,12 +12,16 @@ static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
 }
 
 /* The portable form is quickest for the `usual` bytes, if that is not 0. */
-static void copy(const emitter *e, ptx_val to, ptx_val from, ptx_val bytes, uint32_t usual,
-                 ptx_val slot, ptx_val policy)
+static void copy(const emitter *e, const ring_copy *c, uint32_t usual)
 {
     ptx_fn *k = e->k;
+    ptx_val to = c->to, from = c->from.pointer, bytes = c->bytes, policy = c->policy;
+    if (!from) {
+        ptxd_copy_pages(e, c, usual);
+        return;
+    }
     if (e->plan->spec.bulk_copies) {
-        copy_in_bulk(e, to, from, bytes, slot, policy);
+        copy_in_bulk(e, to, from, bytes, c->slot, policy);
         return;
     }
     ptx_val first = ptx_mul(e->lane, PIECE_BYTES);
@@ -50,7 +54,8 @@ static void seal(const emitter *e, ptx_val slot)
 }
 
 /* The ring's first bytes are copied after its end too, so that no tile wraps. */
-static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val slot, ptx_val policy)
+static void send_chunk(const emitter *e, source_place from, ptx_val bytes, ptx_val slot,
+                       ptx_val policy)
 {
     ptx_fn *k = e->k;
     ptx_val offset = ptx_mul(slot, chunk_bytes(e));
@@ -59,10 +64,10 @@ static void send_chunk(const emitter *e, ptx_val from, ptx_val bytes, ptx_val sl
         ptx_val mirrored = ptx_min(ptx_sub(e->plan->mirror, offset), bytes);
         if (e->plan->spec.bulk_copies)
             PTX_INST(k, "mbarrier.expect_tx.shared.b64", full(e, slot), mirrored);
-        copy(e, ptx_offset(to, ring_bytes(e)), from, mirrored, 0, slot, policy);
+        copy(e, &(ring_copy){ptx_offset(to, ring_bytes(e)), from, mirrored, slot, policy}, 0);
     }
     announce(e, slot, bytes);
-    copy(e, to, from, bytes, chunk_bytes(e), slot, policy);
+    copy(e, &(ring_copy){to, from, bytes, slot, policy}, chunk_bytes(e));
     seal(e, slot);
 }
 
@@ -149,10 +154,11 @@ void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end)
     ptx_fn *k = e->k;
     PTX_FOR(k, from, start, end, chunk_bytes(e)) {
         ptx_nounroll(k);
+        const source_place place = ptxd_find_in(e, &s->source, from);
         await_turn(s, from);
         ptx_break_if(k, ptx_eq(e->patience, 0));
-        send_chunk(e, ptx_offset(s->tape, from), ptx_min(ptx_sub(end, from), chunk_bytes(e)),
-                   ptx_get(s->poller.slot), s->policy);
+        send_chunk(e, place, ptx_min(ptx_sub(end, from), chunk_bytes(e)), ptx_get(s->poller.slot),
+                   s->policy);
         move_on(e, &s->poller);
     }
 }
@@ -188,11 +194,12 @@ void ptxd_send_rows(const streamer *s, const ptx_val from[2], ptx_val bytes, uin
     ptx_break_if(k, ptx_eq(e->patience, 0));
     ptx_val slot = ptx_get(s->poller.slot);
     announce(e, slot, ptx_mul(bytes, 2));
-    for (unsigned i = 0; i < 2; i++)
-        copy(e,
-             ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring),
-                        ptx_mad(slot, chunk_bytes(e), i * half)),
-             from[i], bytes, half % CHUNK_UNIT ? 0 : half, slot, s->policy);
+    for (unsigned i = 0; i < 2; i++) {
+        ptx_val to = ptx_offset(shared_at(e, PTX_U8, e->plan->shared.ring),
+                                ptx_mad(slot, chunk_bytes(e), i * half));
+        copy(e, &(ring_copy){to, {.pointer = from[i]}, bytes, slot, s->policy},
+             half % CHUNK_UNIT ? 0 : half);
+    }
     seal(e, slot);
     move_on(e, &s->poller);
 }
@@ -223,11 +230,12 @@ void ptxd_await_choice(const streamer *s)
     ptxd_end_wait(e, tries, SHARED_POLL);
 }
 
-void ptxd_stream_tape(const emitter *e, ptx_val tape, ptx_val bytes, ptx_val prefetched)
+void ptxd_stream_tape(const emitter *e, ptx_val bytes, ptx_val prefetched)
 {
     ptx_fn *k = e->k;
     const decode_plan *plan = e->plan;
     ptx_comment(k, "==== the producer streams the tape, whatever the stage ====");
+    const weight_source tape = ptxd_open_tape(e);
     if (plan->spec.bulk_copies)
         if_elected(k);
     ptxd_run_prefetcher(e, tape, prefetched);

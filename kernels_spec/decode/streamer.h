@@ -22,7 +22,8 @@ typedef struct slot_poller {
 
 typedef struct streamer {
     emitter e; /* first, so that a body's emitter leads here */
-    ptx_val tape, policy;
+    weight_source source;
+    ptx_val policy;
     slot_poller poller;
     prefetcher prefetcher;
     ptx_var sent;    /* of the weights that every token reads */
@@ -31,7 +32,7 @@ typedef struct streamer {
 
 /* More chunks in flight, with which the last blocks can still keep memory busy. */
 void ptxd_deepen_window(streamer *s, uint32_t depth);
-/* A part of the tape, from the start of a chunk on. */
+/* A part of the source, from the start of a chunk on. */
 void ptxd_send_weights(const streamer *s, ptx_val start, ptx_val end);
 /* One chunk: `bytes` of keys, and from `half` on as many of values. It leaves the loop in hand if
  * patience runs out. */

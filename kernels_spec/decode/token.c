@@ -2,6 +2,7 @@
 #include "calls.h"
 #include "delta.h"
 #include "kernels_spec/common/rank.h"
+#include "near_tape.h"
 #include "prefetcher.h"
 
 /* `token_at` may be 0, for `token`. The step has `done` tokens before this one, and `left` from
@@ -62,20 +63,16 @@ static void emit_logits(emitter *e)
     }
 }
 
-static void end_step(const emitter *e, ptx_val wants_output)
+/* For one thread of each block. */
+static void leave_launch(const emitter *e, ptx_val wants_output)
 {
     ptx_fn *k = e->k;
-    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
-    ptxd_report_lateness(e);
-    ptxd_sync_consumers(e);
-    ptx_return_if(k, ptx_ne(e->thread, 0));
-    if (e->best)
-        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
-                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
     ptx_return_if(k, ptx_not(ptxd_arrive(e)));
     ptx_val late = ptx_load_with(STATE(e, PTX_U32, late), 0, PTX_CG);
     ptx_val token = token_of_rank(ptx_load_with(STATE(e, PTX_U64, best), 0, PTX_CG));
     ptx_store(k, STATE(e, PTX_U64, best), 0, 0);
+    if (e->plan->layout.tape_pages)
+        ptxd_return_tapes(e);
     ptx_store(k, STATE(e, PTX_U32, launches), 0, ptx_add(e->launches, 1));
     PTX_IF(k, ptx_ne(late, 0)) {
         fail(e, ptx_u32(k, SEQUENCE_TIMED_OUT));
@@ -92,6 +89,31 @@ static void end_step(const emitter *e, ptx_val wants_output)
     ptx_store(k, SEQUENCE_AT(e->sequence, PTX_U32, token), 0, token);
     ptx_guard(k, is_given(ptx_arg(k, "best")));
     ptx_store(k, ptx_arg(k, "best"), 0, token);
+}
+
+static void end_step(const emitter *e, ptx_val wants_output)
+{
+    ptx_fn *k = e->k;
+    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
+    ptxd_report_lateness(e);
+    ptxd_sync_consumers(e);
+    ptx_return_if(k, ptx_ne(e->thread, 0));
+    if (e->best)
+        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
+                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
+    leave_launch(e, wants_output);
+}
+
+/* A block that gets none may still be the last to leave. */
+static void take_tape(emitter *e, ptx_val side, ptx_val wants_output)
+{
+    ptx_fn *k = e->k;
+    ptxd_take_tape(e, side);
+    PTX_IF(k, ptx_ge(e->block, e->blocks)) {
+        ptx_return_if(k, ptx_ne(e->thread, 0));
+        leave_launch(e, wants_output);
+        ptx_return(k);
+    }
 }
 
 ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
@@ -122,9 +144,14 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
             (strided_cache){ptx_arg(k, "keys"), ptx_arg(k, "values"), ptx_arg(k, "layer_stride"),
                             ptx_arg(k, "head_stride"), ptx_arg(k, "position_stride")};
     ptx_var token = ptx_var_new(k, PTX_U32);
+    ptx_var side = layout->tape_pages
+                       ? ptx_var_from(k, ptx_load(ptxl_side_of_sm(ptx_arg(k, "tapes")), 0))
+                       : NULL;
     begin_step(&e, token);
     e.token = ptx_get(token);
     ptx_val wants_output = ptx_ne(ptx_arg(k, "wants_output"), 0);
+    if (side)
+        take_tape(&e, ptx_get(side), wants_output);
     const delta_part delta = plan->net->deltas ? ptxd_one_token(&e) : (delta_part){0};
     e.delta = &delta;
     ptxd_open_prefetcher(&e);
@@ -134,9 +161,7 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
             ptx_return_if(k, ptx_lt(e.warp, consumer_warps(&e) + plan->spare_warps));
         ptx_val bytes =
             ptx_select(wants_output, ptx_u32(k, layout->streamed_bytes), layout->layers_bytes);
-        ptxd_stream_tape(&e,
-                         ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e.block, layout->tape_bytes)),
-                         bytes, bytes);
+        ptxd_stream_tape(&e, bytes, bytes);
         ptx_return(k);
     }
 

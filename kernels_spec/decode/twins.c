@@ -1,8 +1,7 @@
-/* A large GPU's L2 cache has two partitions, and an SM reaches the far one over a link that the
- * weights keep busy. Neighbouring pages belong to different partitions. So a channel's copies lie
- * as twins, page beside page, and a block polls the twin that is nearer to its SM. It finds out
- * which that is by timing both, the first time that the SM meets this scratch. Twins hold the same
- * words, so a wrong guess changes no result. */
+/* An SM reaches the far partition of L2 (common/partitions.h) over a link that the weights keep
+ * busy. So a channel's copies lie as twins, page beside page, and a block polls the twin that is
+ * nearer to its SM. It finds out which that is by timing both, the first time that the SM meets
+ * this scratch. Twins hold the same words, so a wrong guess changes no result. */
 #include "emitter.h"
 
 enum { UNKNOWN, FIRST, SECOND }; /* which twin is nearer */
@@ -10,8 +9,8 @@ enum { TIMINGS = 12 };
 
 ptx_val ptxd_twins(const emitter *e)
 {
-    ptx_val start = ptx_add(ptx_to_int(e->scratch), e->plan->twins_at + 2 * L2_PAGE - 1);
-    return ptx_to_pointer(PTX_GLOBAL, PTX_U32, ptx_and(start, -2 * L2_PAGE));
+    ptx_val start = ptx_add(ptx_to_int(e->scratch), e->plan->twins_at + PAGE_PAIR - 1);
+    return ptx_to_pointer(PTX_GLOBAL, PTX_U32, ptx_and(start, -PAGE_PAIR));
 }
 
 static ptx_val nearer_of(const emitter *e, ptx_val pair)
@@ -21,32 +20,21 @@ static ptx_val nearer_of(const emitter *e, ptx_val pair)
 
 ptx_val ptxd_nearer_twin(const emitter *e, ptx_val offset)
 {
-    ptx_val nearer = ptx_cvt(PTX_U32, ptx_load(nearer_of(e, ptx_div(offset, 2 * L2_PAGE)), 0));
+    ptx_val nearer = ptx_cvt(PTX_U32, ptx_load(nearer_of(e, ptx_div(offset, PAGE_PAIR)), 0));
     return ptx_offset_bytes(ptxd_twins(e), ptx_mad(nearer, L2_PAGE, offset));
-}
-
-/* An atomic goes to the partition that owns its word; a load may find a copy in the other. The
- * store makes the clock wait for it. */
-static ptx_val round_trip(const emitter *e, ptx_val pair, ptx_val word)
-{
-    ptx_fn *k = e->k;
-    ptx_var seen = ptx_var_new(k, PTX_U32);
-    ptx_val start = ptxd_clock(e);
-    ptx_atomic(k, seen, PTX_ADD, word, 0, 0);
-    ptx_store_with(k, nearer_of(e, pair), 0, ptx_cvt(PTX_U8, seen), PTX_RELAXED | PTX_CTA);
-    return ptx_sub(ptxd_clock(e), start);
 }
 
 static void time_twins(const emitter *e, ptx_val pair, ptx_var nearer)
 {
     ptx_fn *k = e->k;
     ptx_val word = ptx_offset_bytes(
-        ptxd_twins(e), ptx_mad(pair, 2 * L2_PAGE, ptx_rem(ptx_mul(e->block, 32), L2_PAGE)));
+        ptxd_twins(e), ptx_mad(pair, PAGE_PAIR, ptx_rem(ptx_mul(e->block, 32), L2_PAGE)));
     ptx_var quickest = ptx_var_from(k, ptx_u32(k, UINT32_MAX));
     PTX_FOR(k, timing, 0, 2 * TIMINGS, 1) {
         ptx_nounroll(k);
         ptx_val twin = ptx_rem(timing, 2),
-                clocks = round_trip(e, pair, ptx_offset_bytes(word, ptx_mul(twin, L2_PAGE)));
+                clocks =
+                    round_trip(ptx_offset_bytes(word, ptx_mul(twin, L2_PAGE)), nearer_of(e, pair));
         ptx_set(k, nearer, ptx_select(ptx_le(clocks, quickest), ptx_add(twin, FIRST), nearer));
         ptx_set(k, quickest, ptx_min(quickest, clocks));
     }
@@ -60,8 +48,7 @@ void ptxd_find_nearer(const emitter *e)
     if (!plan->has_twins)
         return;
     ptx_comment(k, "Which twins are nearer to this SM.");
-    ptx_var sm = ptx_var_new(k, PTX_U32);
-    ptx_read_sreg(k, sm, PTX_SMID);
+    ptx_val sm = read_now(k, PTX_SMID);
     ptx_val known = ptx_offset(
         e->scratch, ptx_mad(ptx_rem(sm, plan->spec.sm_count), plan->twin_pages, plan->nearer_at));
     PTX_FOR(k, pair, ptx_mad(e->lane, consumer_warps(e), e->warp), plan->twin_pages,

@@ -14,7 +14,7 @@
 
 #include <ptxgen/format.h>
 
-#include "kernels_spec/common/warp.h"
+#include "kernels_spec/common/partitions.h"
 
 enum { TILE_ROWS = 16, KBLOCK_WEIGHTS = 256, SLICE_WEIGHTS = 32, SLICES = 8, PIECE_BYTES = 16 };
 enum { MOST_FORMATS = 32 };
@@ -47,6 +47,7 @@ typedef struct weight_tile {
     uint32_t wrap;
     ptx_val tail[2]; /* pointers to each side's tail, where it is not in its usual place */
     shared_codebook codebook;
+    page_window window; /* if it lies on an interleaved tape */
 } weight_tile;
 
 /* Then what is on side 1 only repeats the last row. */
@@ -153,10 +154,11 @@ bool ptxd_is_in_pieces(const weight_format *format);
 /* The `row_pitch` of a tile that is copied from GGUF's rows, or 0 where it lies piece by piece. */
 uint32_t ptxd_copied_pitch(const weight_format *format);
 
-/* One thread moves a k-block's `weights` of one row from GGUF's layout into a tile. NULL `weights`
- * are a whole k-block. A short k-block's spare scales repeat those of its last block. */
+/* One thread moves a k-block's `weights` of one row from GGUF's layout into a tile, as the row on
+ * its side 0. NULL `weights` are a whole k-block. A short k-block's spare scales repeat those of
+ * its last block. */
 void ptxd_gather_row(ptx_fn *k, const weight_format *format, ptx_val from, ptx_val weights,
-                     ptx_val tile_start, ptx_val rows, ptx_val row);
+                     const weight_tile *tile);
 
 /* ---- Reading a tile ---- */
 
@@ -168,7 +170,8 @@ weight_tile ptxd_tile(ptx_val start, ptx_val rows, ptx_val lane);
 ptx_val ptxd_piece(const weight_tile *tile, int side, unsigned piece);
 ptx_val ptxd_lane_words(const weight_tile *tile, int side, unsigned piece, unsigned words);
 
-/* A pointer to the bytes of the row on one side that follow its last whole piece. */
+/* A pointer to the bytes of the row on one side that follow its last whole piece. Each load from
+ * there goes through the tile's window. */
 ptx_val ptxd_tail(const weight_tile *tile, int side, uint32_t pitch);
 
 /* Word t of `piece` on both sides, then of the next piece on both sides. */

@@ -113,8 +113,9 @@ static ptx_val gather_piece(source *s, uint32_t at)
 }
 
 void ptxd_gather_row(ptx_fn *k, const weight_format *format, ptx_val from, ptx_val weights,
-                     ptx_val tile_start, ptx_val rows, ptx_val row)
+                     const weight_tile *tile)
 {
+    ptx_val rows = tile->rows, row = tile->row[0];
     const uint32_t whole = ptxd_pitch(format, KBLOCK_WEIGHTS), tail = whole % PIECE_BYTES;
     if (blocks_in_kblock(format) == 1)
         weights = NULL;
@@ -126,16 +127,19 @@ void ptxd_gather_row(ptx_fn *k, const weight_format *format, ptx_val from, ptx_v
     }
     ptx_val in_pieces =
         weights ? ptx_sub(ptxd_pitch_val(format, weights), tail) : ptx_u32(k, whole - tail);
-    ptx_val to = ptx_offset_bytes(ptx_cast(PTX_U32, tile_start), ptx_mul(row, PIECE_BYTES));
+    ptx_val to = ptx_offset_bytes(ptx_cast(PTX_U32, tile->start), ptx_mul(row, PIECE_BYTES));
 
     for (uint32_t at = 0; at < whole - tail; at += PIECE_BYTES) {
         if (weights)
             ptx_guard(k, ptx_gt(in_pieces, at));
-        ptx_store(k, ptx_offset_bytes(to, ptx_mul(rows, at)), 0, gather_piece(&s, at));
+        ptx_store(k, through_window(&tile->window, ptx_offset_bytes(to, ptx_mul(rows, at))), 0,
+                  gather_piece(&s, at));
     }
-    ptx_val tails = ptx_offset_bytes(tile_start, ptx_mad(rows, in_pieces, ptx_mul(row, tail)));
+    ptx_val tails = ptx_offset_bytes(tile->start, ptx_mad(rows, in_pieces, ptx_mul(row, tail)));
     for (uint32_t at = whole - tail; at < whole; at += 2)
-        ptx_store(k, ptx_cast(PTX_U16, tails), at % PIECE_BYTES / 2,
-                  format->arrange ? ptx_cvt(PTX_U16, arranged_bits(&s, at, 16))
-                                  : two_bytes(&s, at));
+        ptx_store(
+            k,
+            through_window(&tile->window,
+                           ptx_offset(ptx_cast(PTX_U16, tails), at % PIECE_BYTES / 2)),
+            0, format->arrange ? ptx_cvt(PTX_U16, arranged_bits(&s, at, 16)) : two_bytes(&s, at));
 }

@@ -98,8 +98,8 @@ void ptxd_spare_scales(const weight_tile *tile, int side, unsigned piece, slice_
     ptx_val own = ptx_shr(ptxd_spare_bits(tile, side, piece), ptx_mul(ptx_and(tile->t, 1), 16));
     for (unsigned i = 0; i < 2; i++)
         scales->scale[i][0] = ptxd_bits_to_float(own, 8 * i + 4, 4, -0.5);
-    scales->outer =
-        ptx_mul(ptxd_factor_at(ptxd_tail(tile, side, (piece + 2) * PIECE_BYTES + 2), 0), 0.25);
+    scales->outer = ptx_mul(
+        ptxd_factor_at(tile, ptxd_tail(tile, side, (piece + 2) * PIECE_BYTES + 2), 0), 0.25);
 }
 
 void ptxd_half_scales(ptx_val nibbles, ptx_val factor, slice_scales *scales)

@@ -36,7 +36,7 @@ static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 /* A scale s stands for 2s + 1. */
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
-    ptx_val factor, own = ptxd_twelve_bits(ptxd_tail(tile, side, BYTES), tile->t, &factor);
+    ptx_val factor, own = ptxd_twelve_bits(tile, ptxd_tail(tile, side, BYTES), &factor);
     for (unsigned i = 0; i < 4; i++)
         out->scale[i / 2][i % 2] = ptxd_bits_to_float(own, 3 * i, 3, -0.5);
     out->outer = ptx_mul(factor, 0.25);

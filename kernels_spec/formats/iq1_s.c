@@ -309,7 +309,8 @@ static void scales(const weight_tile *tile, int side, slice_scales *out)
             ptx_mul(out->scale[i][0], ptx_select(ptx_ne(ptx_and(both, 8U << 16 * i), 0),
                                                  ptx_f32(ptx_fn_of(both), -1.125), -0.875));
     }
-    out->outer = out->outer_offset = ptx_mul(ptxd_factor_at(ptxd_tail(tile, side, BYTES), 0), 2);
+    out->outer = out->outer_offset =
+        ptx_mul(ptxd_factor_at(tile, ptxd_tail(tile, side, BYTES), 0), 2);
 }
 
 const weight_format ptxd_format_iq1_s = {

@@ -169,7 +169,7 @@ static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
     ptx_val of_pair = ptx_elem(ptxd_pair_words(tile, side, LAST_PIECE), 1);
     ptxd_half_scales(ptx_shr(of_pair, ptx_mul(ptx_and(tile->t, 1), 16)),
-                     ptxd_factor_at(ptxd_tail(tile, side, BYTES), 0), out);
+                     ptxd_factor_at(tile, ptxd_tail(tile, side, BYTES), 0), out);
 }
 
 const weight_format ptxd_format_iq2_s = {

@@ -102,8 +102,8 @@ static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
     ptx_val tail = ptxd_tail(tile, side, BYTES);
-    ptxd_half_scales(ptxd_lane_field(tail, PTX_U16, 0, tile->t), ptxd_factor_at(tail, TAIL_FACTOR),
-                     out);
+    ptxd_half_scales(ptxd_lane_field(tile, tail, PTX_U16, 0),
+                     ptxd_factor_at(tile, tail, TAIL_FACTOR), out);
 }
 
 const weight_format ptxd_format_iq2_xs = {

@@ -74,7 +74,7 @@ static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
     ptx_val signs = ptxd_two_pieces(tile, SIGN_PIECES), entries[2][HALVES], ninths[2];
     for (int side = 0; side < 2; side++) {
         ptxd_look_up_quartets(tile, &grid, side, entries[side]);
-        ninths[side] = ptxd_lane_field(ptxd_tail(tile, side, BYTES), PTX_U16, 0, tile->t);
+        ninths[side] = ptxd_lane_field(tile, ptxd_tail(tile, side, BYTES), PTX_U16, 0);
     }
     for (unsigned i = 0; i < 4; i++)
         choose_nibbles(ninths[i % 2], i / 2 * 8, entries[i % 2]);
@@ -93,10 +93,10 @@ static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
     ptx_val tail = ptxd_tail(tile, side, BYTES);
-    ptx_val both = ptxd_lane_field(tail, PTX_U8, TAIL_SCALES, tile->t);
+    ptx_val both = ptxd_lane_field(tile, tail, PTX_U8, TAIL_SCALES);
     for (unsigned i = 0; i < 2; i++)
         out->scale[i][0] = out->offset[i][0] = ptxd_bits_to_float(both, 4 * i, 4, -0.5);
-    out->outer = ptxd_factor_at(tail, TAIL_FACTOR);
+    out->outer = ptxd_factor_at(tile, tail, TAIL_FACTOR);
     out->outer_offset = ptx_mul(out->outer, -30);
 }
 

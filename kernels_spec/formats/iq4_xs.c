@@ -21,7 +21,7 @@ static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
-    ptx_val own = ptxd_twelve_bits(ptxd_tail(tile, side, BYTES), tile->t, &out->outer);
+    ptx_val own = ptxd_twelve_bits(tile, ptxd_tail(tile, side, BYTES), &out->outer);
     for (unsigned i = 0; i < 2; i++)
         out->scale[i][0] = out->offset[i][0] = ptxd_bits_to_float(own, 6 * i, 6, 32);
     out->outer_offset = ptx_mul(out->outer, -IQ4_CENTRE);

@@ -33,7 +33,7 @@ static void small_floats(const weight_tile *tile, ptx_val pairs[SLICES][4][2])
 
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
-    ptx_val both = ptxd_lane_field(ptxd_tail(tile, side, PITCH), PTX_U16, 0, tile->t);
+    ptx_val both = ptxd_lane_field(tile, ptxd_tail(tile, side, PITCH), PTX_U16, 0);
     for (unsigned i = 0; i < 2; i++)
         out->scale[i][0] = out->offset[i][0] =
             ptx_bitcast(PTX_F32, ptx_and(ptx_shl(both, 23 - 8 * i), 0x7f800000));

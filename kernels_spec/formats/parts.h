@@ -47,12 +47,14 @@ ptx_val ptxd_bits_to_float(ptx_val word, unsigned first, unsigned count, double 
 /* One of the two f16 in a word, as an f32. */
 ptx_val ptxd_half_to_float(ptx_val word, unsigned index);
 
-/* The lane's own u8 or u16, of the four that lie from byte `at` of a tail on, as a u32. */
-ptx_val ptxd_lane_field(ptx_val tail, ptx_type type, unsigned at, ptx_val t);
-/* The f16 at a byte of a tail, as an f32. */
-ptx_val ptxd_factor_at(ptx_val tail, unsigned at);
+/* What lies at byte `at` of a tail. */
+ptx_val ptxd_tail_field(const weight_tile *tile, ptx_val tail, ptx_type type, unsigned at);
+/* The lane's own u8 or u16, of the four that lie from there on, as a u32. */
+ptx_val ptxd_lane_field(const weight_tile *tile, ptx_val tail, ptx_type type, unsigned at);
+/* The f16 there, as an f32. */
+ptx_val ptxd_factor_at(const weight_tile *tile, ptx_val tail, unsigned at);
 /* Of a tail of 8 bytes that has an f16 factor, and then twelve bits for each lane. */
-ptx_val ptxd_twelve_bits(ptx_val tail, ptx_val t, ptx_val *factor);
+ptx_val ptxd_twelve_bits(const weight_tile *tile, ptx_val tail, ptx_val *factor);
 
 /* ---- Blocks of 32 (small_blocks.c), Q4_K and Q5_K, F16 and BF16 ---- */
 

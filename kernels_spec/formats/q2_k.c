@@ -27,7 +27,7 @@ static void scales(const weight_tile *tile, int side, slice_scales *out)
             out->offset[i][half] = ptxd_half_to_float(high, i);
         }
     }
-    ptx_val factors = ptx_load(ptxd_tail(tile, side, BYTES), 0);
+    ptx_val factors = ptxd_tail_field(tile, ptxd_tail(tile, side, BYTES), PTX_U32, 0);
     ptx_val unit =
         ptx_select(ptx_ne(ptx_and(tile->t, 1), 0), ptx_f32(ptx_fn_of(bytes), 0x1p20), 0x1p24);
     out->outer = ptx_mul(ptxd_half_to_float(factors, 0), unit);

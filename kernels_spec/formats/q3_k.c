@@ -48,12 +48,12 @@ static void codes(const weight_tile *tile, ptx_val out[SLICES][4])
 
 static void scales(const weight_tile *tile, int side, slice_scales *out)
 {
-    ptx_val tail = ptxd_tail(tile, side, BYTES), low = ptxd_lane_field(tail, PTX_U16, 0, tile->t);
-    ptx_val high = ptx_mad(ptxd_lane_field(tail, PTX_U8, 8, tile->t), 16, ptx_shr(low, 12));
+    ptx_val tail = ptxd_tail(tile, side, BYTES), low = ptxd_lane_field(tile, tail, PTX_U16, 0);
+    ptx_val high = ptx_mad(ptxd_lane_field(tile, tail, PTX_U8, 8), 16, ptx_shr(low, 12));
     for (unsigned i = 0; i < 4; i++)
         out->scale[i / 2][i % 2] = out->offset[i / 2][i % 2] =
             ptxd_bits_to_float(i / 2 ? high : low, 6 * (i % 2), 6, 32);
-    out->outer = ptxd_factor_at(tail, FACTOR);
+    out->outer = ptxd_factor_at(tile, tail, FACTOR);
     out->outer_offset = ptx_mul(out->outer, -4);
 }
 

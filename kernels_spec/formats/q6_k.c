@@ -79,7 +79,7 @@ static void scales(const weight_tile *tile, int side, slice_scales *out)
     ptx_val bytes = ptxd_lane_words(tile, side, SCALES, 1);
     for (unsigned i = 0; i < 4; i++)
         out->scale[i / 2][i % 2] = ptxd_signed_byte(bytes, i);
-    out->outer = ptxd_factor_at(ptxd_tail(tile, side, BYTES), 0);
+    out->outer = ptxd_factor_at(tile, ptxd_tail(tile, side, BYTES), 0);
 }
 
 #define EITHER_WAY                                                                                 \

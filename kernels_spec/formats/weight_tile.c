@@ -22,11 +22,12 @@ static ptx_val piece_of_row(const weight_tile *tile, ptx_val row, unsigned first
                                              ptx_s32(ptx_fn_of(row), 0), -(int32_t)tile->wrap));
     if (tile->last_piece) {
         ptx_val piece = further ? ptx_add(further, first) : ptx_u32(ptx_fn_of(row), first);
-        return ptx_offset_bytes(at, ptx_mul(ptx_min(piece, tile->last_piece), stride));
+        return through_window(
+            &tile->window, ptx_offset_bytes(at, ptx_mul(ptx_min(piece, tile->last_piece), stride)));
     }
     if (further)
         at = ptx_offset_bytes(at, ptx_mul(further, stride));
-    return ptx_offset_bytes(at, ptx_mul(stride, first));
+    return through_window(&tile->window, ptx_offset_bytes(at, ptx_mul(stride, first)));
 }
 
 /* Then a piece's rows run on into the next piece's. */
@@ -64,21 +65,27 @@ ptx_val ptxd_tail(const weight_tile *tile, int side, uint32_t pitch)
                             ptx_mul(tile->row[side], tail));
 }
 
-ptx_val ptxd_lane_field(ptx_val tail, ptx_type type, unsigned at, ptx_val t)
+ptx_val ptxd_tail_field(const weight_tile *tile, ptx_val tail, ptx_type type, unsigned at)
 {
-    return ptx_cvt(PTX_U32, ptx_load(ptx_cast(type, ptx_offset_bytes(tail, at)), t));
+    return ptx_load(through_window(&tile->window, ptx_cast(type, ptx_offset_bytes(tail, at))), 0);
 }
 
-ptx_val ptxd_factor_at(ptx_val tail, unsigned at)
+ptx_val ptxd_lane_field(const weight_tile *tile, ptx_val tail, ptx_type type, unsigned at)
 {
-    return ptx_cvt(PTX_F32, ptx_load(ptx_cast(PTX_F16, tail), at / 2));
+    return ptx_cvt(PTX_U32,
+                   ptxd_tail_field(tile, ptx_offset(ptx_cast(type, tail), tile->t), type, at));
 }
 
-ptx_val ptxd_twelve_bits(ptx_val tail, ptx_val t, ptx_val *factor)
+ptx_val ptxd_factor_at(const weight_tile *tile, ptx_val tail, unsigned at)
 {
-    ptx_val all = ptx_load(ptx_cast(PTX_U64, tail), 0);
+    return ptx_cvt(PTX_F32, ptxd_tail_field(tile, tail, PTX_F16, at));
+}
+
+ptx_val ptxd_twelve_bits(const weight_tile *tile, ptx_val tail, ptx_val *factor)
+{
+    ptx_val all = ptxd_tail_field(tile, tail, PTX_U64, 0);
     *factor = ptxd_half_to_float(ptx_cvt(PTX_U32, all), 0);
-    return ptx_cvt(PTX_U32, ptx_shr(all, ptx_mad(t, 12, 16)));
+    return ptx_cvt(PTX_U32, ptx_shr(all, ptx_mad(tile->t, 12, 16)));
 }
 
 ptx_val ptxd_two_pieces(const weight_tile *tile, unsigned piece)

@@ -18,11 +18,6 @@ static inline ptx_val is_same(ptx_val pointer, ptx_val other)
     return ptx_eq(ptx_to_int(pointer), ptx_to_int(other));
 }
 
-static inline ptx_val row_at(ptx_val matrix, ptx_val row, uint32_t width)
-{
-    return ptx_offset(matrix, ptx_mul_wide(row, width));
-}
-
 /* ---- lookup.c ---- */
 
 enum { ANY_VALUE = -1 };

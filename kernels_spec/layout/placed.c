@@ -12,6 +12,11 @@ ptx_val ptxl_placed(const placed *p, size_t offset)
     return ptx_u32(p->k, value);
 }
 
+static ptx_val start_of_tape(const placed *p, ptx_val number)
+{
+    return ptx_offset(p->tapes, ptx_mul_wide(number, PLACED(p, tape_bytes)));
+}
+
 /* The first rows % shares of the shares have a row more than the rest. */
 row_place ptxl_find_row(const placed *p, ptx_val row)
 {
@@ -23,13 +28,13 @@ row_place ptxl_find_row(const placed *p, ptx_val row)
     ptx_val in_segment =
         ptx_add(PLACED(p, first_row), ptx_sub(row, ptx_mad(share, each, ptx_min(share, spare))));
     ptx_val strip = ptx_div(in_segment, TILE_ROWS);
-    ptx_val tape = ptx_offset(
-        p->tapes, ptx_mul_wide(ptx_div(share, PLACED(p, rounds)), PLACED(p, tape_bytes)));
+    ptx_val number = ptx_div(share, PLACED(p, rounds)), tape = start_of_tape(p, number);
     if (p->expert)
         tape = ptx_offset(tape,
                           ptx_mad_wide(p->expert, PLACED(p, expert_bytes),
                                        ptx_pack(PTX_U64, ptx_u32(p->k, 0), PLACED(p, start_high))));
     return (row_place){
+        number,
         ptx_offset(tape, ptx_mad(ptx_rem(share, PLACED(p, rounds)), PLACED(p, round_bytes),
                                  PLACED(p, start))),
         strip, ptx_min(ptx_sub(PLACED(p, segment_rows), ptx_mul(strip, TILE_ROWS)), TILE_ROWS),
@@ -69,10 +74,24 @@ ptx_val ptxl_find_tile(const placed *p, const row_place *place, ptx_val kblock)
                                      group_start(p, place, group)));
 }
 
+page_window ptxl_window_at(const placed *p, const row_place *place, ptx_val pointer)
+{
+    if (!p->is_interleaved)
+        return (page_window){0};
+    ptx_val address = low_address(pointer),
+            offset = ptx_sub(address, low_address(start_of_tape(p, place->tape))),
+            pairs = ptxl_pairs_of(p->tapes, place->tape, PLACED(p, tape_bytes));
+    page_window window =
+        ptxl_window(pairs, ptxl_table_of(pairs, PLACED(p, tape_pages)), place->tape, offset);
+    window.start = ptx_sub(address, ptx_rem(offset, L2_PAGE));
+    return window;
+}
+
 weight_tile ptxl_row_tile(const placed *p, const row_place *place, ptx_val kblock, ptx_val lane)
 {
     weight_tile tile = ptxd_tile(ptxl_find_tile(p, place, kblock), place->rows, lane);
     tile.row[0] = tile.row[1] = place->row;
+    tile.window = ptxl_window_at(p, place, tile.start);
     if (p->format->block_weights < KBLOCK_WEIGHTS &&
         (!p->known || p->known->weights % KBLOCK_WEIGHTS))
         tile.last_piece = ptxd_last_piece(p->format, ptxl_weights_in(p, kblock));

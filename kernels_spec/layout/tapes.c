@@ -240,15 +240,28 @@ static uint64_t place_tables(ptx_net *net, tape_layout *layout, uint64_t end)
     return end;
 }
 
+static void size_tapes(tape_layout *layout, uint32_t used, bool are_interleaved)
+{
+    if (!are_interleaved) {
+        layout->tape_bytes = round_up(used, 256);
+        layout->bytes = (uint64_t)layout->blocks * layout->tape_bytes;
+        return;
+    }
+    const uint32_t pages = layout->tape_pages = most(ceil_div(used, L2_PAGE), 1);
+    layout->tape_bytes = (pages + ceil_div(page_table_bytes(pages), PAGE_PAIR)) * L2_PAGE;
+    layout->bytes =
+        SURVEYED_SMS + PAGE_PAIR + (uint64_t)round_up(layout->blocks, 2) * layout->tape_bytes;
+}
+
 static void place_all(ptx_net *net, tape_layout *layout, block_room room, uint32_t blocks)
 {
     uint64_t end = place_tables(net, layout, place_products(layout, room, blocks)), rows = 0;
     end = room.has_rows ? end : place_experts(net, layout, end);
-    layout->tape_bytes = round_up((uint32_t)end, 256);
-    layout->bytes = (uint64_t)blocks * layout->tape_bytes;
+    size_tapes(layout, (uint32_t)end, net->has_interleaved_tapes);
     layout->bytes = room.has_rows ? place_experts(net, layout, layout->bytes) : layout->bytes;
     for (uint32_t i = 0; i < net->matrix_count; rows += net->matrices[i++].rows) {
         layout->placements[i].tape_bytes = layout->tape_bytes;
+        layout->placements[i].tape_pages = layout->tape_pages;
         layout->placements[i].first_exponent = (uint32_t)rows;
     }
     layout->rows = (uint32_t)rows;
@@ -265,6 +278,7 @@ bool ptxl_lay_out(ptx_net *net, const stage_list *list, block_room room, uint32_
     *layout =
         (tape_layout){list, room, .products = calloc(list->body_count, sizeof *layout->products),
                       .placements = calloc(net->matrix_count, sizeof *layout->placements)};
+    net->has_interleaved_tapes = false;
     if (!layout->products || !layout->placements) {
         ptxn_fail(net, PTX_ERR_NO_MEMORY, "out of memory");
         return false;
@@ -281,6 +295,12 @@ bool ptxl_lay_out(ptx_net *net, const stage_list *list, block_room room, uint32_
 
 void ptxl_lay_out_part(ptx_net *net, tape_layout *layout)
 {
+    place_all(net, layout, layout->room, layout->blocks);
+}
+
+void ptxl_interleave(ptx_net *net, tape_layout *layout)
+{
+    net->has_interleaved_tapes = true;
     place_all(net, layout, layout->room, layout->blocks);
 }
 

@@ -11,7 +11,9 @@
  * For one token, each expert is dealt out to all blocks likewise, so any choice gives them equal
  * work. Experts then lie at the tape's end, as [stage][expert][round] and so on. A pass has so many
  * that such shares would be tiny. Its experts stay whole, and lie after all tapes, as
- * [matrix][expert][group][strip][k-block]. */
+ * [matrix][expert][group][strip][k-block].
+ *
+ * Tapes lie one after the other, unless they are interleaved (interleave.c). */
 #ifndef PTXGEN_KERNELS_SPEC_LAYOUT_TAPES_H
 #define PTXGEN_KERNELS_SPEC_LAYOUT_TAPES_H
 
@@ -83,7 +85,7 @@ static inline uint32_t strips_before(const product_plan *p, unsigned segment_ind
 /* Where one matrix lies. A kernel takes it by value, or has it as constants. */
 typedef struct placement {
     uint32_t rows, dealt_rows, weights;
-    uint32_t tape_bytes, start, start_high;
+    uint32_t tape_bytes, tape_pages, start, start_high;
     uint32_t shares, rounds, round_bytes;
     uint32_t width, group_bytes;
     uint32_t group_tapes;             /* from one group to the next, if it is split; else 0 */
@@ -112,6 +114,8 @@ typedef struct tape_layout {
      * and of the experts.
      */
     uint32_t layers_bytes, streamed_bytes, tape_bytes;
+    uint32_t
+        tape_pages; /* 0 unless they are interleaved; `tape_bytes` then includes half a table */
     uint64_t bytes; /* of all tapes, and of the whole experts after them */
     uint32_t rows;  /* of all matrices */
 } tape_layout;
@@ -122,6 +126,8 @@ bool ptxl_lay_out(ptx_net *net, const stage_list *list, block_room room, uint32_
                   uint32_t most_blocks, tape_layout *layout);
 /* Once the net is cut: tapes with that part's matrices alone, which are dealt out as before. */
 void ptxl_lay_out_part(ptx_net *net, tape_layout *layout);
+/* Not for the tapes of a pass. */
+void ptxl_interleave(ptx_net *net, tape_layout *layout);
 void ptxl_free_layout(tape_layout *layout);
 
 static inline bool has_whole_experts(const tape_layout *layout, const stage *s)
@@ -135,7 +141,31 @@ static inline const weight_format *format_in(const stage_list *list, const stage
     return format_of(&list->net->matrices[s->matrices[matrix].index]);
 }
 
-/* ---- On the device (placed.c) ---- */
+/* ---- Interleaved tapes (interleave.c). `tapes` points to the model's memory. ---- */
+
+enum { SURVEYED_SMS = 256 /* further ones share their bytes */ };
+
+/* With the spare word that a window reads. */
+static inline uint32_t page_table_bytes(uint32_t pages)
+{
+    return round_up(pages / 8 + 8, PIECE_BYTES);
+}
+
+/* Pointers to the first pair of all, to the first of a tape, and to the table of those. */
+ptx_val ptxl_first_pair(ptx_val tapes);
+ptx_val ptxl_pairs_of(ptx_val tapes, ptx_val tape, ptx_val tape_bytes);
+ptx_val ptxl_table_of(ptx_val pairs, ptx_val tape_pages);
+/* A pointer to this SM's byte. */
+ptx_val ptxl_side_of_sm(ptx_val tapes);
+/* From the page that has a tape's `offset` on, and with no `start`. The table may be a copy. */
+page_window ptxl_window(ptx_val pairs, ptx_val table, ptx_val tape, ptx_val offset);
+
+PTX_BEGIN_DECLS
+/* Writes the tables and the SMs' bytes. */
+ptx_fn *ptxl_survey_kernel(ptx_module *m, const tape_layout *layout);
+PTX_END_DECLS
+
+/* ---- On the device (placed.c). Its pointers are those of tapes in one piece. ---- */
 
 typedef struct placed {
     ptx_fn *k;
@@ -144,6 +174,7 @@ typedef struct placed {
     const placement *known; /* or else */
     ptx_val given;          /* a pointer to one */
     ptx_val expert;         /* may be NULL, for the first */
+    bool is_interleaved;
 } placed;
 
 ptx_val ptxl_placed(const placed *p, size_t offset);
@@ -151,6 +182,7 @@ ptx_val ptxl_placed(const placed *p, size_t offset);
 
 /* A row's way through the tapes. */
 typedef struct row_place {
+    ptx_val tape;      /* its number */
     ptx_val round;     /* a pointer to the start of its round */
     ptx_val strip;     /* in its segment */
     ptx_val rows, row; /* of that strip, and in it */
@@ -162,7 +194,9 @@ ptx_val ptxl_find_tile(const placed *p, const row_place *place, ptx_val kblock);
 /* How far apart a group's tiles are. */
 ptx_val ptxl_tile_step(const placed *p, const row_place *place);
 ptx_val ptxl_weights_in(const placed *p, ptx_val kblock);
-/* That tile, for a warp in which each four lanes have a row of their own on both sides. */
+/* For the bytes from a pointer into the row's tape on. */
+page_window ptxl_window_at(const placed *p, const row_place *place, ptx_val pointer);
+/* A k-block's tile, for a warp in which each four lanes have a row of their own on both sides. */
 weight_tile ptxl_row_tile(const placed *p, const row_place *place, ptx_val kblock, ptx_val lane);
 
 /* ---- Kernels (repack.c) ---- */
@@ -170,14 +204,15 @@ weight_tile ptxl_row_tile(const placed *p, const row_place *place, ptx_val kbloc
 enum { REPACK_THREADS = 128 };
 
 /* Gives a kernel a parameter `name` that is a placement. */
-placed ptxl_placed_parameter(ptx_fn *k, const char *name, const weight_format *format);
+placed ptxl_placed_parameter(ptx_fn *k, const char *name, const weight_format *format,
+                             bool is_interleaved);
 
 PTX_BEGIN_DECLS
 
 /* Moves rows from GGUF's layout to the tapes, with a thread for each k-block of each. */
-ptx_fn *ptxl_repack_kernel(ptx_module *m, const weight_format *format);
+ptx_fn *ptxl_repack_kernel(ptx_module *m, const weight_format *format, bool is_interleaved);
 /* Finds each row's exponent (halves.h), with four threads for each. */
-ptx_fn *ptxl_measure_kernel(ptx_module *m, const weight_format *format);
+ptx_fn *ptxl_measure_kernel(ptx_module *m, const weight_format *format, bool is_interleaved);
 
 PTX_END_DECLS
 

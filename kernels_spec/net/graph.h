@@ -178,6 +178,7 @@ struct ptx_net {
     uint32_t experts, choices; /* the most of any choice */
     /* Set by the plan of a pass: the k-blocks of a split of K, and the most splits. 0 for none. */
     uint32_t split_kblocks, most_splits;
+    bool has_interleaved_tapes; /* set by the plan too */
     bool has_windows, has_scales;
     net_part part;         /* `cache_layers` and `deltas` count its own */
     ptx_transformer shape; /* the largest of each size, with the heads as the cache has them */

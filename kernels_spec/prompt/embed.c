@@ -25,7 +25,8 @@ ptx_fn *ptxp_embed_kernel(ptx_module *m, const stage_list *list, const stage *s)
                      4 * PROMPT_EMBED_ROWS, 0);
     ptx_fn *k = f.k;
     ptx_describe(k, "A block's x is its k-block, and its y counts %d tokens.", PROMPT_EMBED_ROWS);
-    const placed table = ptxl_placed_parameter(k, "matrix", format_in(list, s, 0));
+    const placed table =
+        ptxl_placed_parameter(k, "matrix", format_in(list, s, 0), list->net->has_interleaved_tapes);
     ptx_val row = ptx_mad(ptx_sreg(k, PTX_CTAID_Y), PROMPT_EMBED_ROWS, ptx_div(f.thread, 4));
     ptx_val token =
         ptx_load(ptx_arg(k, "row_tokens"), ptx_min(row, ptx_sub(ptx_arg(k, "rows"), 1)));

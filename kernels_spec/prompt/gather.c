@@ -30,6 +30,15 @@ static ptx_val target_of(const multiplier *u, ptx_val to)
     return reads_once(u) ? not_uniform(to, u->lane) : to;
 }
 
+/* A pointer to what lies `count` strides past the lane's first piece. Both are u32, or s32. */
+static ptx_val source_at(const gatherer *g, ptx_val count, ptx_val stride)
+{
+    if (!g->matrix.is_interleaved)
+        return ptx_offset(g->from, ptx_mul_wide(count, stride));
+    return in_window(&(page_window){ptx_get(g->pairs), .seconds = ptx_get(g->seconds)},
+                     ptx_add(g->from, ptx_bitcast(PTX_U32, ptx_mul(count, stride))));
+}
+
 static void copy_tile(const multiplier *u, const gatherer *g)
 {
     ptx_fn *k = u->k;
@@ -46,12 +55,10 @@ static void copy_tile(const multiplier *u, const gatherer *g)
             policy = reads_once(u) ? read_once(k) : NULL;
     for (uint32_t first = 0; first < pieces; first += 2) {
         ptx_val from =
-            last ? ptx_offset(
-                       g->from,
-                       ptx_mul_wide(
-                           ptx_cvt(PTX_S32, ptx_sub(ptx_min(ptx_add(second, first), last), second)),
-                           ptx_cvt(PTX_S32, stride)))
-                 : row_at(ptx_get(g->from), stride, first);
+            last ? source_at(
+                       g, ptx_cvt(PTX_S32, ptx_sub(ptx_min(ptx_add(second, first), last), second)),
+                       ptx_cvt(PTX_S32, stride))
+                 : source_at(g, stride, ptx_u32(k, first));
         if (first + 1 == pieces)
             ptx_guard(k, ptx_eq(second, 0));
         copy_piece(ptx_offset(own, first * TILE_ROWS * PIECE_BYTES), from, policy);
@@ -60,8 +67,8 @@ static void copy_tile(const multiplier *u, const gatherer *g)
         return;
     ptx_val piece = ptx_mad(g->place.rows, last ? ptx_add(last, 1) : ptx_u32(k, pieces),
                             ptx_add(ptx_div(ptx_mul(g->place.row, tail), PIECE_BYTES), second));
-    ptx_val from = ptx_offset(
-        g->from, ptx_mul_wide(ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), PIECE_BYTES));
+    ptx_val from =
+        source_at(g, ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), ptx_s32(k, PIECE_BYTES));
     own = ptx_offset(to, ptx_mad(ptx_rem(u->lane, TILE_ROWS), room,
                                  ptx_mad(second, PIECE_BYTES, pieces * TILE_ROWS * PIECE_BYTES)));
     own = target_of(u, own);
@@ -76,6 +83,18 @@ ptx_val ptxp_next_tile(const multiplier *u, const weight_format *format, ptx_var
                       next);
 }
 
+/* At a tile. Returns how many tiles the window is sure to hold. */
+static uint32_t open_window(const multiplier *u, const gatherer *g, ptx_val tile)
+{
+    const page_window window = ptxl_window_at(&g->matrix, &g->place, tile);
+    ptx_set(u->k, g->pairs, window.pairs);
+    ptx_set(u->k, g->seconds, window.seconds);
+    ptx_set(u->k, g->from,
+            ptx_mad(own_piece(u, g), PIECE_BYTES, ptx_sub(low_address(tile), window.start)));
+    return (WINDOW_PAGES - 2) * L2_PAGE /
+           tile_bytes(TILE_ROWS, ptxd_pitch(g->matrix.format, KBLOCK_WEIGHTS));
+}
+
 /* After the last k-block comes the first again, for the next tile of tokens. */
 static void enter_group(const multiplier *u, const gatherer *g)
 {
@@ -84,8 +103,11 @@ static void enter_group(const multiplier *u, const gatherer *g)
             width = MATRIX(u, place.width);
     ptx_set(k, g->kblock, kblock);
     ptx_set(k, g->group_end, ptx_min(ptx_mad(ptx_div(kblock, width), width, width), u->end_kblock));
-    ptx_set(k, g->from,
-            row_at(ptxl_find_tile(&g->matrix, &g->place, kblock), own_piece(u, g), PIECE_BYTES));
+    ptx_val tile = ptxl_find_tile(&g->matrix, &g->place, kblock);
+    if (g->matrix.is_interleaved)
+        ptx_set(k, g->group_end, ptx_min(g->group_end, ptx_add(kblock, open_window(u, g, tile))));
+    else
+        ptx_set(k, g->from, row_at(tile, own_piece(u, g), PIECE_BYTES));
 }
 
 void ptxp_gather(const multiplier *u, const gatherer *g)
@@ -98,7 +120,9 @@ void ptxp_gather(const multiplier *u, const gatherer *g)
         copy_tile(u, g);
         ptx_set(k, g->left, ptx_sub(g->left, 1));
         ptx_set(k, g->to, ptxp_next_tile(u, g->matrix.format, g->to));
-        ptx_set(k, g->from, ptx_offset(g->from, g->step));
+        ptx_set(k, g->from,
+                g->matrix.is_interleaved ? ptx_add(g->from, g->step)
+                                         : ptx_offset(g->from, g->step));
         ptx_set(k, g->kblock, ptx_add(g->kblock, 1));
     }
     PTX_INST(k, "cp.async.commit_group");
@@ -122,11 +146,21 @@ void ptxp_fetch_codebook(const multiplier *u, const weight_format *format, weigh
 void ptxp_begin_gathering(const multiplier *u, const weight_format *format, gatherer *g)
 {
     ptx_fn *k = u->k;
-    g->matrix = (placed){k, format, ptx_arg(k, "tapes"), NULL, u->matrix, u->expert};
+    g->matrix = (placed){k,
+                         format,
+                         ptx_arg(k, "tapes"),
+                         NULL,
+                         u->matrix,
+                         u->expert,
+                         u->list->net->has_interleaved_tapes};
     g->place = ptxl_find_row(&g->matrix, real_row_of(u, ptx_rem(u->lane, TILE_ROWS)));
     g->tiles = tiles_of(u, format, u->warp);
     g->step = ptxl_tile_step(&g->matrix, &g->place);
-    g->from = ptx_var_from(k, g->place.round);
+    g->from = ptx_var_from(k, g->matrix.is_interleaved ? ptx_u32(k, 0) : g->place.round);
+    if (g->matrix.is_interleaved) {
+        g->pairs = ptx_var_from(k, g->place.round);
+        g->seconds = ptx_var_from(k, ptx_u32(k, 0));
+    }
     g->to = ptx_var_from(k, ptx_u32(k, 0));
     g->kblock = ptx_var_from(k, u->first_kblock);
     g->group_end = ptx_var_from(k, u->first_kblock);

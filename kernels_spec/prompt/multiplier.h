@@ -57,6 +57,7 @@ typedef struct gatherer {
     ptx_val tiles; /* the warp's, in shared memory */
     ptx_val step;  /* from one tile of a group to the next, on the tape */
     ptx_var from, to;
+    ptx_var pairs, seconds; /* of a page_window; `from` is then an offset in it */
     ptx_var kblock, group_end, left;
 } gatherer;
 

@@ -85,9 +85,7 @@ static void stream_or_finish(const emitter *e)
     PTX_IF(k, ptx_ge(e->warp, consumer_warps(e) + e->plan->finishers)) {
         ptx_val bytes = ptx_select(ptx_ne(ptx_arg(k, "wants_output"), 0),
                                    ptx_u32(k, layout->streamed_bytes), layout->layers_bytes);
-        ptxd_stream_tape(
-            e, ptx_offset(ptx_arg(k, "tapes"), ptx_mul_wide(e->block, layout->tape_bytes)), bytes,
-            ptx_select(ptx_le(rows_in_use(e), ROW_GROUP / 2), bytes, 0));
+        ptxd_stream_tape(e, bytes, ptx_select(ptx_le(rows_in_use(e), ROW_GROUP / 2), bytes, 0));
         ptx_return(k);
     }
     emitter finisher = *e;

@@ -22,10 +22,10 @@ static ptx_status find(const ptx_model *model, const model_program *own, const p
     uint32_t resident;
     PTX_TRY(ptx_find_kernel(own->program, k, &found));
     PTX_TRY(ptx_entry_resident_blocks(found.entry, &found.launch, &resident));
-    if (resident < model->info.blocks)
+    if (resident < found.launch.grid[0])
         return PTX_FAIL(PTX_ERR_LAUNCH,
                         "a grid of %u blocks cannot be resident; the device holds %u",
-                        model->info.blocks, resident);
+                        found.launch.grid[0], resident);
     *kernel = found;
     return PTX_OK;
 }
@@ -50,6 +50,27 @@ ptx_status ptx_load_kernels(ptx_model *model)
     model->info.text = ptx_text(m);
     model->info.registers = ptx_entry_get_info(model->kernels[0].entry)->registers;
     return PTX_OK;
+}
+
+static ptx_status survey(ptx_model *model, model_program *own)
+{
+    ptx_stream *stream = ptx_device_stream(model->device);
+    const ptx_fn *k = ptxl_survey_kernel(begin(model, own), &model->plan.layout);
+    ptx_named_kernel kernel;
+    PTX_TRY(ptx_load_module(model->device, own->module, &own->program));
+    PTX_TRY(ptx_find_kernel(own->program, k, &kernel));
+    ptx_launch launch = ptx_on_grid(&kernel, model->spec.sm_count, 1);
+    launch.shared_bytes = model->spec.shared_bytes / 2; /* so that no SM takes two blocks */
+    PTX_TRY(PTX_LAUNCH(stream, &kernel, &launch, PTX_ARG("tapes", model->memory)));
+    return ptx_stream_sync(stream);
+}
+
+ptx_status ptx_survey_memory(ptx_model *model)
+{
+    model_program own = {0};
+    const ptx_status status = model->net->has_interleaved_tapes ? survey(model, &own) : PTX_OK;
+    unload(&own);
+    return status;
 }
 
 static ptx_status load_paged(ptx_model *model)

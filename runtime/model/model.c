@@ -263,6 +263,7 @@ static ptx_status begin_setting(ptx_model *model)
     model->exponents = model->vectors + vectors_bytes(model);
     model->scratch = model->memory + weights_bytes(model);
     PTX_TRY(ptx_fill(model->device, model->memory, 0, model->info.memory_bytes));
+    PTX_TRY(ptx_survey_memory(model));
     PTX_TRY(ptx_uploader_new(model, &model->uploader));
     model->stage = MODEL_SETTING;
     return PTX_OK;

@@ -91,6 +91,8 @@ ptx_status ptx_set_from_file(ptx_model *const *models, uint32_t count, const ptx
 
 /* ---- kernels.c ---- */
 
+/* Settles where the pages of interleaved tapes lie, and waits. */
+ptx_status ptx_survey_memory(ptx_model *model);
 ptx_status ptx_load_kernels(ptx_model *model);
 /* Unless the model has a kernel that takes paged caches. */
 ptx_status ptx_load_paged_kernel(ptx_model *model);

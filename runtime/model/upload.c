@@ -22,8 +22,8 @@ typedef struct format_kernel {
 } format_kernel;
 
 typedef struct format_kernels {
-    ptx_device *device;
-    ptx_fn *(*emit)(ptx_module *, const weight_format *);
+    const ptx_model *model;
+    ptx_fn *(*emit)(ptx_module *m, const weight_format *format, bool is_interleaved);
     format_kernel *all;
     size_t count, room;
 } format_kernels;
@@ -40,8 +40,8 @@ struct uploader {
 static ptx_status load_kernel(format_kernels *list, format_kernel *made)
 {
     ptx_module *m = ptx_module_new("sm_80");
-    const ptx_fn *k = list->emit(m, made->format);
-    ptx_status status = ptx_load_module(list->device, m, &made->program);
+    const ptx_fn *k = list->emit(m, made->format, list->model->net->has_interleaved_tapes);
+    ptx_status status = ptx_load_module(list->model->device, m, &made->program);
     if (status == PTX_OK)
         status = ptx_find_kernel(made->program, k, &made->kernel);
     if (status != PTX_OK)
@@ -99,7 +99,7 @@ ptx_status ptx_uploader_new(ptx_model *model, uploader **made)
     if (!u)
         return PTX_OUT_OF_MEMORY();
     u->model = model;
-    u->repackers = (format_kernels){model->device, .emit = ptxl_repack_kernel};
+    u->repackers = (format_kernels){model, .emit = ptxl_repack_kernel};
     const ptx_status status = open_lanes(u);
     if (status == PTX_OK)
         *made = u;
@@ -204,7 +204,7 @@ ptx_status ptx_measure_rows(ptx_model *model)
 {
     if (model->has_exponents)
         return PTX_OK;
-    format_kernels measurers = {model->device, .emit = ptxl_measure_kernel};
+    format_kernels measurers = {model, .emit = ptxl_measure_kernel};
     ptx_stream *stream;
     PTX_TRY(ptx_stream_new(model->device, &stream));
     const ptx_status status = measure_all(model, &measurers, stream);

@@ -49,7 +49,8 @@ static void emit(ptx_module *m, const weight_format *format, const reading *r)
     }
     PTX_IF(k, ptx_lt(lane, rows)) {
         ptx_val at = ptx_mul(ptx_add(first, lane), (uint32_t)weights_bytes(format->id, r->weights));
-        ptxd_gather_row(k, format, ptx_offset(ptx_arg(k, "from"), at), weights, start, rows, lane);
+        ptxd_gather_row(k, format, ptx_offset(ptx_arg(k, "from"), at), weights,
+                        &(weight_tile){start, rows, .row = {lane}});
     }
     ptx_barrier(k);
     for (int side = 0; side < 2; side++) {

@@ -1,0 +1,150 @@
+/* Interleaved tapes give the bits of tapes in one piece, on every path that reads or writes them.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/model/model.h"
+#include "tests/support/models.h"
+#include "tools/models/planted_cache.h"
+
+enum { TOKENS = 3 };
+
+/* The tests below mean little unless the survey's timings have left the pages in no simple order.
+ */
+static void assert_irregular(const ptx_model *model)
+{
+    const tape_layout *layout = &model->plan.layout;
+    const ptx_devptr pairs = (model->memory + SURVEYED_SMS + PAGE_PAIR - 1) / PAGE_PAIR * PAGE_PAIR;
+    uint32_t word;
+    assert_true(layout->tape_pages >= 16);
+    assert_ok(ptx_download(model->device, &word, pairs + (uint64_t)layout->tape_pages * PAGE_PAIR,
+                           sizeof word));
+    assert_in_range(__builtin_popcount(word), 4, 24);
+}
+
+/* Of tokens one by one after `depth` positions, and then of as many in a batch. */
+static float *logits_of(const test_model *t, uint32_t depth)
+{
+    const size_t count = (size_t)TOKENS * t->vocab;
+    float *all = test_zeroed(2 * count, sizeof *all);
+    uint32_t *tokens = test_tokens(t, 0, TOKENS);
+    reference_options past = planted_cache_new(ptx_model_get_info(t->model)->shape, depth);
+    if (depth)
+        assert_ok(planted_cache_upload(&past, t->sequence));
+    for (size_t i = 0; i < 2; i++) {
+        float *some = test_feed(t, tokens, TOKENS, TOKENS, i ? PTX_PATH_BATCH : PTX_PATH_DECODE);
+        memcpy(all + i * count, some, count * sizeof *all);
+        free(some);
+    }
+    planted_cache_free(&past);
+    free(tokens);
+    return all;
+}
+
+/* Returns the spare blocks. */
+static uint32_t compare(const char *path, ptx_device *device, uint32_t blocks, const char *tuning,
+                        uint32_t depth)
+{
+    float *logits[2];
+    size_t bytes = 0;
+    uint32_t spare = 0;
+    for (int i = 0; i < 2; i++) {
+        char whole[96];
+        (void)snprintf(whole, sizeof whole, "interleave=%d,%s", i + 1, tuning);
+        ptx_model_options options = test_model_options();
+        options.blocks = blocks;
+        options.tuning = whole;
+        test_model t = test_open_model(path, device, &options, depth + 2 * TOKENS);
+        assert_int_equal(t.model->plan.layout.tape_pages != 0, i);
+        if (i)
+            assert_irregular(t.model);
+        logits[i] = logits_of(&t, depth);
+        bytes = sizeof(float) * 2 * TOKENS * t.vocab;
+        spare = t.model->plan.spare_blocks;
+        test_close_model(&t);
+    }
+    assert_memory_equal(logits[0], logits[1], bytes);
+    free(logits[0]);
+    free(logits[1]);
+    return spare;
+}
+
+/* Tied, so that embeddings are looked up in each format too. Over so many pages, rows' tails lie
+ * across their ends. */
+TEST(each_format)
+{
+    test_require_sm(90);
+    for (size_t i = 0; i < WEIGHTS_FORMAT_COUNT; i++) {
+        random_model shape = random_model_default();
+        shape.format = shape.finer_format = weights_formats[i].type;
+        shape.layers = 1;
+        shape.ffn = 2048;
+        shape.tied = true;
+        compare(test_save_model(random_model_build(&shape)), NULL, 2, "", 0);
+    }
+}
+
+/* A group of down's tiles is longer than a window. */
+TEST(long_rows_of_f32)
+{
+    test_require_sm(90);
+    random_model shape = random_model_default();
+    shape.layers = 1;
+    shape.ffn = 3072;
+    shape.finer_format = WEIGHTS_F32;
+    compare(test_save_model(random_model_build(&shape)), NULL, 2, "warps=12", 0);
+}
+
+TEST(short_kblocks)
+{
+    test_require_sm(90);
+    random_model shape = random_model_default();
+    shape.every_format = true;
+    shape.layers = 3;
+    shape.hidden = 576;
+    shape.ffn = 352;
+    compare(test_save_model(random_model_build(&shape)), NULL, 3, "", 0);
+}
+
+/* After the cache, a tape goes on in the middle of a page. Small rings keep the prefetcher busy. */
+TEST(any_chunk_and_grid_after_a_long_cache_with_no_race)
+{
+    static const char *const tunings[] = {"", "chunk=4096,lead=30000", "chunk=9216",
+                                          "chunk=512,warps=3", "chunk=32768"};
+    random_model shape = random_model_default();
+    shape.ffn = 2560;
+    const char *path = test_save_model(random_model_build(&shape));
+    for (uint32_t i = 0; i < COUNT_OF(tunings); i++) {
+        char name[64];
+        ptx_device *device;
+        (void)snprintf(name, sizeof name, "sim:sm=90,sms=5,checks=511,seed=%u", i);
+        assert_ok(ptx_device_open(name, NULL, &device));
+        compare(path, device, 5 - i, tunings[i], 300);
+        ptx_device_close(device);
+    }
+}
+
+/* Sixteen blocks share these rows out best, so one SM gets no tape. */
+TEST(a_grid_with_a_block_to_spare_in_any_order)
+{
+    random_model shape = random_model_default();
+    shape.ffn = 2048;
+    shape.vocab = 512;
+    const char *path = test_save_model(random_model_build(&shape));
+    for (uint32_t seed = 0; seed < 3; seed++) {
+        char name[64];
+        ptx_device *device;
+        (void)snprintf(name, sizeof name, "sim:sm=90,sms=17,checks=511,seed=%u", seed);
+        assert_ok(ptx_device_open(name, NULL, &device));
+        assert_int_equal(compare(path, device, 0, "", 0), 1);
+        ptx_device_close(device);
+    }
+}
+
+TEST(experts_and_delta_nets)
+{
+    test_require_sm(90);
+    compare(test_shape("tiny-qwen3moe"), NULL, 2, "", 0);
+    compare(test_shape("tiny-qwen35"), NULL, 4, "", 0);
+}
