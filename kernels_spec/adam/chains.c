@@ -3,7 +3,7 @@
 
 #include "kernels_spec/common/warp.h"
 
-enum { PREFETCH_BYTES = 64, LINKS_AHEAD = 256 };
+enum { PREFETCH_BYTES = 64, LINKS_AHEAD = 256, COLUMNS_AHEAD = 1024 };
 
 /* The entries of a hot row put themselves in its room. */
 static void enter_room(ptx_fn *k, ptx_val e, ptx_val role)
@@ -16,6 +16,15 @@ static void enter_room(ptx_fn *k, ptx_val e, ptx_val role)
     }
 }
 
+static void prefetch_row(ptx_fn *k, ptx_val start, uint32_t dim, ptx_val lane)
+{
+    const uint32_t step = ptx_adam_elements_in(start, PREFETCH_BYTES);
+    PTX_FOR(k, column, ptx_mul(lane, step), dim, 32 * step) {
+        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(start, column)));
+    }
+}
+
+/* Gradients are summed one after the other, so the followers' go to L2 as they are found. */
 static void update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_val row, ptx_val link)
 {
     ptx_adam_update update = ptx_row_update_of(k, spec, row);
@@ -26,20 +35,14 @@ static void update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_va
     PTX_FOR(k, i, 1, update.count, 1) {
         ptx_nounroll(k);
         ptx_set(k, mine, ptx_select(ptx_eq(update.lane, i), next, mine));
+        prefetch_row(k, ptx_adam_row_at(ptx_arg(k, "grad"), ptx_get(next), spec->dim),
+                     least(spec->dim, COLUMNS_AHEAD), update.lane);
         ptx_break_if(k, ptx_eq(i, ptx_elem(link, ROLE)));
         ptx_set(k, next, ptx_load(link_of(k, ptx_get(next)), NEXT));
     }
     update.grad = ptx_arg(k, "grad");
     update.entries = ptx_get(mine);
     ptx_adam_update_row(k, &update);
-}
-
-static void prefetch_row(ptx_fn *k, ptx_val start, uint32_t dim, ptx_val lane)
-{
-    const uint32_t step = ptx_adam_elements_in(start, PREFETCH_BYTES);
-    PTX_FOR(k, column, ptx_mul(lane, step), dim, 32 * step) {
-        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(start, column)));
-    }
 }
 
 /* Entries often come as sorted runs, one from each rank. Taken abreast, those meet a part of the

@@ -131,8 +131,8 @@ static int time_event(adam_bench *b, const char *name, uint32_t entries, bool is
     for (int i = 0; i < DRAWS && !b->bench.simulated;
          i++) /* so that every row has decay to replay */
         CLI_TRY(queue_event(b));
-    CLI_PASS(bench_time_device(&b->bench, queue_event, b, b->bench.simulated ? 3 : 15,
-                               b->bench.simulated ? 1 : 4, &seconds));
+    CLI_PASS(bench_time_device(&b->bench, queue_event, b, b->bench.simulated ? 3 : 9,
+                               b->bench.simulated ? 1 : DRAWS, &seconds));
     (void)snprintf(note, sizeof note, "%u entries, %.0f rows", b->entries, distinct);
     const double bytes = (b->entries + 2 * distinct) * ROW_BYTES;
     bench_report(&b->bench,
