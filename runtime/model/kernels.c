@@ -15,8 +15,7 @@ static ptx_module *begin(const ptx_model *model, model_program *own)
     return own->module = ptx_module_new(ptx_device_get_info(model->device)->target);
 }
 
-static ptx_status find(const ptx_model *model, const model_program *own, const ptx_fn *k,
-                       ptx_named_kernel *kernel)
+static ptx_status find(const model_program *own, const ptx_fn *k, ptx_named_kernel *kernel)
 {
     ptx_named_kernel found;
     uint32_t resident;
@@ -44,9 +43,9 @@ ptx_status ptx_load_kernels(ptx_model *model)
                  *rewinder = ptxl_rewind_kernel(m);
     PTX_TRY(ptx_load_module(model->device, m, &own->program));
     PTX_TRY(ptx_find_kernel(own->program, rewinder, &model->rewinder));
-    PTX_TRY(find(model, own, first, &model->kernels[0]));
+    PTX_TRY(find(own, first, &model->kernels[0]));
     if (second)
-        PTX_TRY(find(model, own, second, &model->kernels[1]));
+        PTX_TRY(find(own, second, &model->kernels[1]));
     model->info.text = ptx_text(m);
     model->info.registers = ptx_entry_get_info(model->kernels[0].entry)->registers;
     return PTX_OK;
@@ -78,7 +77,7 @@ static ptx_status load_paged(ptx_model *model)
     model_program *own = &model->paged_program;
     const ptx_fn *k = ptxd_token_kernel(begin(model, own), &model->plan, true);
     PTX_TRY(ptx_load_module(model->device, own->module, &own->program));
-    return find(model, own, k, &model->kernels[1]);
+    return find(own, k, &model->kernels[1]);
 }
 
 ptx_status ptx_load_paged_kernel(ptx_model *model)
