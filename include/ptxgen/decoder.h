@@ -110,7 +110,7 @@ typedef struct ptx_model_info {
     uint64_t memory_bytes;    /* on the device, less sequences */
     uint64_t token_bytes;     /* of the weights that a token reads, as GGUF stores them */
     uint64_t position_bytes;  /* of the cache, for each position */
-    uint32_t blocks, threads; /* of the launch, less any spare blocks, which only leave */
+    uint32_t blocks, threads; /* of the launch */
     uint32_t shared_bytes;    /* of each block */
     uint32_t registers;       /* of each thread; 0 on the simulator */
     const char *text;         /* the kernel's PTX */

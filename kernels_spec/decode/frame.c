@@ -6,7 +6,7 @@ void ptxd_begin_kernel(emitter *e, ptx_fn *k, const decode_plan *plan, ptx_val s
 {
     ptx_shape shape;
     ptx_shape_init(&shape);
-    shape.grid[0] = most(plan->layout.blocks + plan->spare_blocks, 1);
+    shape.grid[0] = most(plan->layout.blocks, 1);
     shape.blocks_per_sm = !plan->layout.blocks;
     shape.block[0] = plan->threads;
     shape.shared_bytes = plan->shared.bytes;
@@ -79,7 +79,7 @@ void ptxd_report_lateness(const emitter *e)
 ptx_val ptxd_arrive(const emitter *e)
 {
     ptx_var before = ptx_var_new(e->k, PTX_U32);
-    ptx_val last = ptx_sub(ptx_add(e->blocks, e->plan->spare_blocks), 1);
+    ptx_val last = ptx_sub(e->blocks, 1);
     ptx_atomic(e->k, before, PTX_INC, STATE(e, PTX_U32, arrived), last, PTX_ACQ_REL);
     return ptx_eq(before, last);
 }

@@ -2,33 +2,29 @@
  * producer reads it page by page. The tape's number stands in for the block's from then on. */
 #include "near_tape.h"
 
-enum { SPARES = 2 }; /* the queue after those of the two sides */
+enum { SIDES = 2 };
 
-static ptx_val take_ticket(const emitter *e, ptx_val queue)
+static ptx_val next_tape(const emitter *e, ptx_val side)
 {
     ptx_var ticket = ptx_var_new(e->k, PTX_U32);
-    ptx_atomic(e->k, ticket, PTX_ADD, ptx_offset(STATE(e, PTX_U32, tickets), queue), 1, 0);
-    return ptx_get(ticket);
+    ptx_atomic(e->k, ticket, PTX_ADD, ptx_offset(STATE(e, PTX_U32, tickets), side), 1, 0);
+    return ptx_mad(ticket, SIDES, side);
 }
 
-/* Of the blocks that find their side's tapes gone, as many as the grid has to spare get none, and
- * the rest take the other side's. */
+/* Where a partition has more blocks than tapes, the last to come take the other's. A few such
+ * blocks cost nothing, since the link is otherwise idle. */
 void ptxd_take_tape(emitter *e, ptx_val side_of_sm)
 {
     ptx_fn *k = e->k;
-    const uint32_t tapes = e->plan->layout.blocks;
     ptx_val taken = shared_at(e, PTX_U32, e->plan->shared.tape),
             side = ptx_cvt(PTX_U32, side_of_sm);
     ptx_comment(k, "Which tape is this block's.");
     PTX_IF(k, ptx_eq(e->thread, 0)) {
-        ptx_var tape = ptx_var_from(k, ptx_mad(take_ticket(e, side), 2, side));
-        PTX_IF(k, ptx_ge(tape, tapes)) {
-            PTX_IF(k, ptx_ge(take_ticket(e, ptx_u32(k, SPARES)), e->plan->spare_blocks)) {
-                ptx_val other = ptx_xor(side, 1);
-                ptx_set(k, tape, ptx_mad(take_ticket(e, other), 2, other));
-            }
+        ptx_var tape = ptx_var_from(k, next_tape(e, side));
+        PTX_IF(k, ptx_ge(tape, e->blocks)) {
+            ptx_set(k, tape, next_tape(e, ptx_xor(side, 1)));
         }
-        ptx_store(k, taken, 0, tape);
+        ptx_store(k, taken, 0, ptx_min(tape, ptx_sub(e->blocks, 1)));
     }
     ptx_barrier(k);
     e->block = ptx_shfl(ptx_load(taken, 0), 0);
@@ -36,8 +32,8 @@ void ptxd_take_tape(emitter *e, ptx_val side_of_sm)
 
 void ptxd_return_tapes(const emitter *e)
 {
-    for (uint32_t queue = 0; queue <= SPARES; queue++)
-        ptx_store(e->k, STATE(e, PTX_U32, tickets), queue, 0);
+    for (uint32_t side = 0; side < SIDES; side++)
+        ptx_store(e->k, STATE(e, PTX_U32, tickets), side, 0);
 }
 
 /* A table in global memory would hold the producer up whenever it missed L1. */

@@ -27,7 +27,7 @@ typedef struct ring_copy {
 } ring_copy;
 
 /* For all threads, once the launch is sure to reach its end, where one returns all blocks' tapes.
- * `side_of_sm` is the byte at ptxl_side_of_sm. A spare block gets a number past the last. */
+ * `side_of_sm` is the byte at ptxl_side_of_sm. */
 void ptxd_take_tape(emitter *e, ptx_val side_of_sm);
 void ptxd_return_tapes(const emitter *e);
 

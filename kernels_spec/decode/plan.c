@@ -145,11 +145,12 @@ static uint32_t best_chunk(const decode_plan *plan)
 {
     const decode_spec *spec = &plan->spec;
     const bool has_room = !spec->has_rows && spec->shared_bytes >= 200 * 1024;
-    return is_cramped(spec, plan->net)                                ? 2048
-           : plan->layout.tape_pages                                  ? (has_room ? 4 : 2) * L2_PAGE
-           : has_room && plan->net->experts                           ? 13824
-           : has_room && plan->spares_ring && spec->tuning.warps > 12 ? 18432
-                                                                      : 9216;
+    const bool is_crowded = has_room && plan->spares_ring && spec->tuning.warps > 12;
+    if (is_cramped(spec, plan->net))
+        return 2048;
+    if (plan->layout.tape_pages)
+        return (is_crowded ? 4 : 3) * L2_PAGE;
+    return has_room && plan->net->experts ? 13824 : is_crowded ? 18432 : 9216;
 }
 
 /* Producers that gather have two batches of so many chunks in flight. */
@@ -160,7 +161,7 @@ static uint32_t best_depth(const decode_plan *plan)
     if (!spec->sm_count)
         return 2;
     if (plan->layout.tape_pages)
-        return chunk < 4 * L2_PAGE || plan->spares_ring ? 4 : 3;
+        return 4;
     if (plan->outruns_ring)
         return chunk < 16384 ? 5 : 3;
     return plan->net->experts && !spec->has_rows && chunk < 13824 ? 6 : 4;
@@ -376,10 +377,8 @@ bool ptxd_plan(decode_plan *plan, ptx_net *net, const decode_spec *spec)
     if (!ptxl_lay_out(net, &plan->list, room, spec->blocks,
                       least(spec->sm_count, net->shape.hidden), &plan->layout))
         return false;
-    if (wants_interleaving(plan)) {
+    if (wants_interleaving(plan))
         ptxl_interleave(net, &plan->layout);
-        plan->spare_blocks = spec->blocks ? 0 : spec->sm_count - plan->layout.blocks;
-    }
     plan_for_busy_memory(plan);
     ptxd_place_buffers(plan, net);
     check_widths(plan, net);

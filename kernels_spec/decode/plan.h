@@ -71,7 +71,7 @@ typedef struct decode_state {
     uint64_t best;
     uint64_t row_best[MOST_ROWS];
     uint32_t row_launches[MOST_ROWS]; /* those in which the row was in use */
-    uint32_t tickets[3];              /* for interleaved tapes: near_tape.c */
+    uint32_t tickets[2];              /* for interleaved tapes: near_tape.c */
 } decode_state;
 
 enum { TAG_BITS = 3 /* those of a channel's word that hold its tag */ };
@@ -109,7 +109,6 @@ typedef struct decode_plan {
     buffer_home *homes; /* by buffer; then, by attention, those of its partials */
     uint32_t finishers, spare_warps, prefetchers, producers; /* after the consumers, in order */
     uint32_t threads;
-    uint32_t spare_blocks;    /* that get no tape, and so leave a choice of SMs */
     bool trades_registers;    /* the last warpgroup gives the workers some of its own */
     uint32_t slots, mirror;   /* the ring, and the bytes after it into which a tile may run on */
     uint32_t prefetch_period; /* the clocks in which the prefetcher fetches a chunk; 0: none */

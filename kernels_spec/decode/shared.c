@@ -90,7 +90,7 @@ static void plan_ring(decode_plan *plan, ptx_net *net, bool keeps_chunk)
 {
     uint32_t *chunk = &plan->spec.tuning.chunk;
     while (!keeps_chunk && *chunk > SHORT_CHUNK && has_few_slots(plan))
-        *chunk -= CHUNK_UNIT;
+        *chunk -= plan->layout.tape_pages && *chunk > L2_PAGE ? L2_PAGE : CHUNK_UNIT;
     plan->slots = slots_left(plan);
     /* Gathering hands a tile's last chunk over once the next tile has filled it, so both must fit.
      */

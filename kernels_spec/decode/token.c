@@ -63,10 +63,16 @@ static void emit_logits(emitter *e)
     }
 }
 
-/* For one thread of each block. */
-static void leave_launch(const emitter *e, ptx_val wants_output)
+static void end_step(const emitter *e, ptx_val wants_output)
 {
     ptx_fn *k = e->k;
+    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
+    ptxd_report_lateness(e);
+    ptxd_sync_consumers(e);
+    ptx_return_if(k, ptx_ne(e->thread, 0));
+    if (e->best)
+        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
+                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
     ptx_return_if(k, ptx_not(ptxd_arrive(e)));
     ptx_val late = ptx_load_with(STATE(e, PTX_U32, late), 0, PTX_CG);
     ptx_val token = token_of_rank(ptx_load_with(STATE(e, PTX_U64, best), 0, PTX_CG));
@@ -89,31 +95,6 @@ static void leave_launch(const emitter *e, ptx_val wants_output)
     ptx_store(k, SEQUENCE_AT(e->sequence, PTX_U32, token), 0, token);
     ptx_guard(k, is_given(ptx_arg(k, "best")));
     ptx_store(k, ptx_arg(k, "best"), 0, token);
-}
-
-static void end_step(const emitter *e, ptx_val wants_output)
-{
-    ptx_fn *k = e->k;
-    ptx_comment(k, "==== the end: the last block to get here makes the scratch ready again ====");
-    ptxd_report_lateness(e);
-    ptxd_sync_consumers(e);
-    ptx_return_if(k, ptx_ne(e->thread, 0));
-    if (e->best)
-        ptx_reduce(k, PTX_MAX, STATE(e, PTX_U64, best),
-                   ptx_load(shared_at(e, PTX_U64, e->plan->shared.best), 0), 0);
-    leave_launch(e, wants_output);
-}
-
-/* A block that gets none may still be the last to leave. */
-static void take_tape(emitter *e, ptx_val side, ptx_val wants_output)
-{
-    ptx_fn *k = e->k;
-    ptxd_take_tape(e, side);
-    PTX_IF(k, ptx_ge(e->block, e->blocks)) {
-        ptx_return_if(k, ptx_ne(e->thread, 0));
-        leave_launch(e, wants_output);
-        ptx_return(k);
-    }
 }
 
 ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
@@ -148,10 +129,10 @@ ptx_fn *ptxd_token_kernel(ptx_module *m, const decode_plan *plan, bool is_paged)
                        ? ptx_var_from(k, ptx_load(ptxl_side_of_sm(ptx_arg(k, "tapes")), 0))
                        : NULL;
     begin_step(&e, token);
+    if (side)
+        ptxd_take_tape(&e, ptx_get(side));
     e.token = ptx_get(token);
     ptx_val wants_output = ptx_ne(ptx_arg(k, "wants_output"), 0);
-    if (side)
-        take_tape(&e, ptx_get(side), wants_output);
     const delta_part delta = plan->net->deltas ? ptxd_one_token(&e) : (delta_part){0};
     e.delta = &delta;
     ptxd_open_prefetcher(&e);

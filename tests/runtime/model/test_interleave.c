@@ -17,10 +17,10 @@ static void assert_irregular(const ptx_model *model)
     const tape_layout *layout = &model->plan.layout;
     const ptx_devptr pairs = (model->memory + SURVEYED_SMS + PAGE_PAIR - 1) / PAGE_PAIR * PAGE_PAIR;
     uint32_t word;
-    assert_true(layout->tape_pages >= 16);
+    assert_true(layout->tape_pages >= 32);
     assert_ok(ptx_download(model->device, &word, pairs + (uint64_t)layout->tape_pages * PAGE_PAIR,
                            sizeof word));
-    assert_in_range(__builtin_popcount(word), 4, 24);
+    assert_in_range(__builtin_popcount(word), 4, 28);
 }
 
 /* Of tokens one by one after `depth` positions, and then of as many in a batch. */
@@ -42,13 +42,11 @@ static float *logits_of(const test_model *t, uint32_t depth)
     return all;
 }
 
-/* Returns the spare blocks. */
-static uint32_t compare(const char *path, ptx_device *device, uint32_t blocks, const char *tuning,
-                        uint32_t depth)
+static void compare(const char *path, ptx_device *device, uint32_t blocks, const char *tuning,
+                    uint32_t depth)
 {
     float *logits[2];
     size_t bytes = 0;
-    uint32_t spare = 0;
     for (int i = 0; i < 2; i++) {
         char whole[96];
         (void)snprintf(whole, sizeof whole, "interleave=%d,%s", i + 1, tuning);
@@ -61,13 +59,11 @@ static uint32_t compare(const char *path, ptx_device *device, uint32_t blocks, c
             assert_irregular(t.model);
         logits[i] = logits_of(&t, depth);
         bytes = sizeof(float) * 2 * TOKENS * t.vocab;
-        spare = t.model->plan.spare_blocks;
         test_close_model(&t);
     }
     assert_memory_equal(logits[0], logits[1], bytes);
     free(logits[0]);
     free(logits[1]);
-    return spare;
 }
 
 /* Tied, so that embeddings are looked up in each format too. Over so many pages, rows' tails lie
@@ -125,20 +121,23 @@ TEST(any_chunk_and_grid_after_a_long_cache_with_no_race)
     }
 }
 
-/* Sixteen blocks share these rows out best, so one SM gets no tape. */
-TEST(a_grid_with_a_block_to_spare_in_any_order)
+TEST(a_large_dense_model_on_fast_memory_has_them_by_default)
 {
-    random_model shape = random_model_default();
-    shape.ffn = 2048;
-    shape.vocab = 512;
-    const char *path = test_save_model(random_model_build(&shape));
-    for (uint32_t seed = 0; seed < 3; seed++) {
-        char name[64];
-        ptx_device *device;
-        (void)snprintf(name, sizeof name, "sim:sm=90,sms=17,checks=511,seed=%u", seed);
-        assert_ok(ptx_device_open(name, NULL, &device));
-        assert_int_equal(compare(path, device, 0, "", 0), 1);
-        ptx_device_close(device);
+    const struct {
+        const char *kernel, *keys[2];
+        bool is_interleaved;
+    } cases[] = {{"decode_token", {"rate=2431", "ffn=18944"}, true},
+                 {"decode_token", {"rate=1693", "ffn=18944"}, false},
+                 {"decode_token", {"rate=2431", "ffn=1024"}, false},
+                 {"decode_token", {"rate=2431", "portable=yes"}, false},
+                 {"decode_token", {"rate=2431", "tuning=interleave=1"}, false},
+                 {"decode_token", {"sms=2", "tuning=interleave=2"}, false},
+                 {"decode_rows", {"rate=2431", "tuning=interleave=2"}, false}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ptx_module *m = ptx_module_new("sm_90a");
+        assert_non_null(ptx_catalogue_build(m, cases[i].kernel, cases[i].keys, 2));
+        assert_int_equal(strstr(ptx_text(m), "Which tape") != NULL, cases[i].is_interleaved);
+        ptx_module_free(m);
     }
 }
 
