@@ -180,7 +180,7 @@ static void complete_tuning(decode_spec *spec, const ptx_net *net)
 /* The prefetcher goes at 85% of the memory's peak, since polls are slow when it is saturated. What
  * it fetches is evicted unread unless it takes well under half of L2. The portable form's producer
  * has no time for it. On fast memory a large model is at the power limit, and prefetching pays only
- * if the consumers then catch up quickly. */
+ * if the consumers then catch up quickly, or if interleaving saves that power. */
 static void plan_prefetcher(decode_plan *plan)
 {
     decode_spec *spec = &plan->spec;
@@ -190,7 +190,8 @@ static void plan_prefetcher(decode_plan *plan)
         return;
     const uint32_t period = (uint32_t)((double)t->chunk * blocks / (0.85 * spec->bytes_per_clock));
     const bool has_warp = !spec->bulk_copies && plan->spare_warps;
-    const bool pays = !plan->is_memory_bound || !has_fast_memory(spec) || plan->spares_ring;
+    const bool pays = !plan->is_memory_bound || !has_fast_memory(spec) || plan->spares_ring ||
+                      (plan->layout.tape_pages && !has_under_four_bits(plan->net));
     if (has_warp || (spec->bulk_copies && pays))
         t->lead = or_else(t->lead, spec->l2_bytes / 4 / blocks);
     plan->prefetch_period = t->lead >= t->chunk ? most(period, 1) : 0;
@@ -207,6 +208,8 @@ static bool can_spare_ring(const decode_plan *plan)
            census.count && census.formats[0]->unmasked_codes;
 }
 
+/* It slows the batched path, and costs a launch two trips to L2 before its first weight. A small
+ * model does not win that back, nor does one that waits for its experts' choices. */
 static bool wants_interleaving(const decode_plan *plan)
 {
     const decode_spec *spec = &plan->spec;
@@ -217,7 +220,7 @@ static bool wants_interleaving(const decode_plan *plan)
     if (spec->tuning.interleave)
         return spec->tuning.interleave == 2;
     return !plan->net->experts && has_fast_memory(spec) && spec->shared_bytes >= 200 * 1024 &&
-           layout->layers_bytes / most(plan->net->layers, 1) >= spec->shared_bytes;
+           layout->layers_bytes / most(plan->net->layers, 1) >= spec->shared_bytes * 3 / 2;
 }
 
 /* Where memory is often idle, the code for twins and for streaming the cache costs more than it

@@ -11,7 +11,7 @@ static ptx_val is_phase_over(const emitter *e, ptx_val mbarrier, ptx_val parity)
     return ptx_get(is_over);
 }
 
-/* The portable form is quickest for the `usual` bytes, if that is not 0. */
+/* The portable form, and pages, are quickest for the `usual` bytes, if that is not 0. */
 static void copy(const emitter *e, const ring_copy *c, uint32_t usual)
 {
     ptx_fn *k = e->k;

@@ -114,8 +114,8 @@ typedef struct tape_layout {
      * and of the experts.
      */
     uint32_t layers_bytes, streamed_bytes, tape_bytes;
-    uint32_t
-        tape_pages; /* 0 unless they are interleaved; `tape_bytes` then includes half a table */
+    /* 0 unless they are interleaved; `tape_bytes` then includes half a table. */
+    uint32_t tape_pages;
     uint64_t bytes; /* of all tapes, and of the whole experts after them */
     uint32_t rows;  /* of all matrices */
 } tape_layout;
