@@ -219,7 +219,7 @@ static bool wants_interleaving(const decode_plan *plan)
         return false;
     if (spec->tuning.interleave)
         return spec->tuning.interleave == 2;
-    return !plan->net->experts && has_fast_memory(spec) && spec->shared_bytes >= 200 * 1024 &&
+    return !plan->net->experts && spec->shared_bytes >= 200 * 1024 &&
            layout->layers_bytes / most(plan->net->layers, 1) >= spec->shared_bytes * 3 / 2;
 }
 

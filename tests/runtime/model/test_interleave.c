@@ -121,13 +121,13 @@ TEST(any_chunk_and_grid_after_a_long_cache_with_no_race)
     }
 }
 
-TEST(a_large_dense_model_on_fast_memory_has_them_by_default)
+TEST(a_large_dense_model_on_hopper_has_them_by_default)
 {
     const struct {
         const char *kernel, *keys[2];
         bool is_interleaved;
     } cases[] = {{"decode_token", {"rate=2431", "ffn=18944"}, true},
-                 {"decode_token", {"rate=1693", "ffn=18944"}, false},
+                 {"decode_token", {"rate=1693", "ffn=18944"}, true},
                  {"decode_token", {"rate=2431", "ffn=1024"}, false},
                  {"decode_token", {"rate=2431", "portable=yes"}, false},
                  {"decode_token", {"rate=2431", "tuning=interleave=1"}, false},

@@ -393,17 +393,23 @@ TEST(the_prefetcher_changes_no_bit)
 TEST(a_large_model_has_a_prefetcher_only_where_that_pays)
 {
     const struct {
-        const char *keys[2];
+        const char *keys[3];
         bool has_prefetcher;
-    } cases[] = {
-        {{"rate=1693", "ffn=18944"}, true},          {{"rate=2431", "ffn=18944"}, true},
-        {{"rate=2431", "ffn=1024"}, true},           {{"rate=2431", "format=iq3_s"}, false},
-        {{"rate=2431", "format=q8_0"}, true},        {{"rate=1693", "format=iq3_s"}, true},
-        {{"rate=2431", "tuning=lead=1"}, false},     {{"rate=0", "ffn=1024"}, false},
-        {{"portable=yes", "tuning=warps=14"}, true}, {{"portable=yes", "tuning=warps=15"}, false}};
+    } cases[] = {{{"rate=1693", "ffn=18944"}, true},
+                 {{"rate=2431", "ffn=18944"}, true},
+                 {{"rate=2431", "ffn=1024"}, true},
+                 {{"rate=2431", "format=iq3_s", "finer=iq3_s"}, false},
+                 {{"rate=2431", "format=q8_0"}, true},
+                 {{"rate=2431", "format=q8_0", "tuning=interleave=1"}, false},
+                 {{"rate=1693", "format=iq3_s", "finer=iq3_s"}, true},
+                 {{"rate=2431", "tuning=lead=1"}, false},
+                 {{"rate=0", "ffn=1024"}, false},
+                 {{"portable=yes", "tuning=warps=14"}, true},
+                 {{"portable=yes", "tuning=warps=15"}, false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ptx_module *m = ptx_module_new("sm_90a");
-        assert_non_null(ptx_catalogue_build(m, "decode_token", cases[i].keys, 2));
+        assert_non_null(
+            ptx_catalogue_build(m, "decode_token", cases[i].keys, cases[i].keys[2] ? 3 : 2));
         assert_int_equal(strstr(ptx_text(m), "Prefetch") != NULL, cases[i].has_prefetcher);
         ptx_module_free(m);
     }
