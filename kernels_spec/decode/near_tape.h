@@ -5,8 +5,8 @@
 #include "ring.h"
 
 typedef struct weight_source {
-    ptx_val start; /* of its bytes; or of its pairs of pages, if */
-    ptx_val table; /* this is not NULL, and in shared memory */
+    ptx_val start; /* of its bytes, or of its pairs of pages */
+    ptx_val table; /* in shared memory; NULL for a source of one piece */
 } weight_source;
 
 static inline weight_source in_one_piece(ptx_val start)

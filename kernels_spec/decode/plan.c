@@ -219,6 +219,9 @@ static bool wants_interleaving(const decode_plan *plan)
         return false;
     if (spec->tuning.interleave)
         return spec->tuning.interleave == 2;
+    const uint32_t chunk = spec->tuning.chunk;
+    if (chunk && (chunk % L2_PAGE || chunk < 3 * L2_PAGE)) /* the producer would not keep up */
+        return false;
     return !plan->net->experts && spec->shared_bytes >= 200 * 1024 &&
            layout->layers_bytes / most(plan->net->layers, 1) >= spec->shared_bytes * 3 / 2;
 }

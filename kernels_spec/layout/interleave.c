@@ -46,9 +46,8 @@ page_window ptxl_window(ptx_val pairs, ptx_val table, ptx_val tape, ptx_val offs
 
 /* ---- The survey ---- */
 
-/* A partition's slices differ by nearly as much as the partitions do, so it takes several places in
- * each page. A tie goes by a hash of `number`, which makes the simulator's tables as irregular as a
- * card's. */
+/* Times vary within a page, so it takes several places in each. A tie goes by a hash of `number`,
+ * which makes the simulator's tables as irregular as a card's. */
 static ptx_val is_second_nearer(ptx_val pair, ptx_val number, uint32_t places, ptx_val sink)
 {
     enum { SECTOR_BYTES = 32, STEP_BYTES = 1280 };

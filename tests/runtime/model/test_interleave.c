@@ -131,6 +131,9 @@ TEST(a_large_dense_model_on_hopper_has_them_by_default)
                  {"decode_token", {"rate=2431", "ffn=1024"}, false},
                  {"decode_token", {"rate=2431", "portable=yes"}, false},
                  {"decode_token", {"rate=2431", "tuning=interleave=1"}, false},
+                 {"decode_token", {"rate=1693", "tuning=chunk=9216"}, false},
+                 {"decode_token", {"rate=1693", "tuning=chunk=8192"}, false},
+                 {"decode_token", {"rate=1693", "tuning=chunk=20480"}, true},
                  {"decode_token", {"sms=2", "tuning=interleave=2"}, false},
                  {"decode_rows", {"rate=2431", "tuning=interleave=2"}, false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -139,6 +142,43 @@ TEST(a_large_dense_model_on_hopper_has_them_by_default)
         assert_int_equal(strstr(ptx_text(m), "Which tape") != NULL, cases[i].is_interleaved);
         ptx_module_free(m);
     }
+}
+
+/* Each part surveys its own memory, and the first has a copy of the tied embedding. */
+TEST(a_model_in_two_parts)
+{
+    test_require_sm(90);
+    random_model shape = random_model_default();
+    shape.tied = true;
+    const char *path = test_save_model(random_model_build(&shape));
+    ptx_device *devices[] = {test_device(), test_device()};
+    ptx_model_options options = test_model_options();
+    test_model whole = test_open_model(path, NULL, &options, 0),
+               split = {whole.device, .vocab = whole.vocab};
+    options.tuning = "interleave=2";
+    assert_ok(ptx_model_load_split(devices, 2, NULL, path, &options, &split.model));
+    assert_ok(ptx_sequence_new(split.model, NULL, &split.sequence));
+    assert_true(split.model->net->has_interleaved_tapes);
+    float *wanted = logits_of(&whole, 0), *found = logits_of(&split, 0);
+    assert_memory_equal(found, wanted, sizeof(float) * 2 * TOKENS * whole.vocab);
+    free(wanted);
+    free(found);
+    test_close_model(&split);
+    test_close_model(&whole);
+}
+
+TEST(a_launch_that_is_refused_keeps_no_tape)
+{
+    test_require_sm(90);
+    const random_model shape = random_model_default();
+    ptx_model_options options = test_model_options();
+    options.tuning = "interleave=2";
+    test_model t = test_open_model(test_save_model(random_model_build(&shape)), NULL, &options, 2);
+    const float *logits;
+    test_match_reference(&t, 0, 2, false);
+    assert_fails(ptx_decode(t.sequence, 1, &logits), PTX_ERR_LIMIT, "is full");
+    test_match_reference(&t, 0, 2, false);
+    test_close_model(&t);
 }
 
 TEST(experts_and_delta_nets)
