@@ -5,7 +5,7 @@
 
 #include "warp.h"
 
-enum { L2_PAGE = 4096, PAGE_PAIR = 2 * L2_PAGE, WINDOW_PAGES = 32 };
+enum { L2_PAGE_BITS = 12, L2_PAGE = 1 << L2_PAGE_BITS, PAGE_PAIR = 2 * L2_PAGE, WINDOW_PAGES = 32 };
 
 /* Where so many pages of an interleaved tape lie: page i is in pair i, and is that pair's second if
  * bit i is set. */

@@ -2,6 +2,7 @@
  * 16 copy row i. */
 #include "kernels_spec/common/read_once.h"
 #include "multiplier.h"
+#include "page_cursor.h"
 
 enum { WORKERS_BARRIER = 1 };
 
@@ -30,13 +31,15 @@ static ptx_val target_of(const multiplier *u, ptx_val to)
     return reads_once(u) ? not_uniform(to, u->lane) : to;
 }
 
-/* A pointer to what lies `count` strides past the lane's first piece. Both are u32, or s32. */
-static ptx_val source_at(const gatherer *g, ptx_val count, ptx_val stride)
+/* A pointer to what lies `count` strides past the lane's first piece. Both are u32, or s32. It is
+ * near if that is sure to be neither backwards nor over a page. */
+static ptx_val source_at(const gatherer *g, ptx_val count, ptx_val stride, bool is_near)
 {
     if (!g->matrix.is_interleaved)
         return ptx_offset(g->from, ptx_mul_wide(count, stride));
-    return in_window(&(page_window){ptx_get(g->pairs), .seconds = ptx_get(g->seconds)},
-                     ptx_add(g->from, ptx_bitcast(PTX_U32, ptx_mul(count, stride))));
+    const page_cursor cursor = {ptx_get(g->from), ptx_get(g->seconds)};
+    return is_near ? near_cursor(&cursor, ptx_mul_wide(count, stride))
+                   : far_from_cursor(&cursor, ptx_mul(count, stride));
 }
 
 static void copy_tile(const multiplier *u, const gatherer *g)
@@ -57,8 +60,9 @@ static void copy_tile(const multiplier *u, const gatherer *g)
         ptx_val from =
             last ? source_at(
                        g, ptx_cvt(PTX_S32, ptx_sub(ptx_min(ptx_add(second, first), last), second)),
-                       ptx_cvt(PTX_S32, stride))
-                 : source_at(g, stride, ptx_u32(k, first));
+                       ptx_cvt(PTX_S32, stride), false)
+                 : source_at(g, stride, ptx_u32(k, first),
+                             first * TILE_ROWS * PIECE_BYTES <= L2_PAGE);
         if (first + 1 == pieces)
             ptx_guard(k, ptx_eq(second, 0));
         copy_piece(ptx_offset(own, first * TILE_ROWS * PIECE_BYTES), from, policy);
@@ -68,7 +72,8 @@ static void copy_tile(const multiplier *u, const gatherer *g)
     ptx_val piece = ptx_mad(g->place.rows, last ? ptx_add(last, 1) : ptx_u32(k, pieces),
                             ptx_add(ptx_div(ptx_mul(g->place.row, tail), PIECE_BYTES), second));
     ptx_val from =
-        source_at(g, ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), ptx_s32(k, PIECE_BYTES));
+        source_at(g, ptx_cvt(PTX_S32, ptx_sub(piece, own_piece(u, g))), ptx_s32(k, PIECE_BYTES),
+                  !last && tile_bytes(TILE_ROWS, pitch) <= L2_PAGE);
     own = ptx_offset(to, ptx_mad(ptx_rem(u->lane, TILE_ROWS), room,
                                  ptx_mad(second, PIECE_BYTES, pieces * TILE_ROWS * PIECE_BYTES)));
     own = target_of(u, own);
@@ -87,10 +92,10 @@ ptx_val ptxp_next_tile(const multiplier *u, const weight_format *format, ptx_var
 static uint32_t open_window(const multiplier *u, const gatherer *g, ptx_val tile)
 {
     const page_window window = ptxl_window_at(&g->matrix, &g->place, tile);
-    ptx_set(u->k, g->pairs, window.pairs);
-    ptx_set(u->k, g->seconds, window.seconds);
-    ptx_set(u->k, g->from,
-            ptx_mad(own_piece(u, g), PIECE_BYTES, ptx_sub(low_address(tile), window.start)));
+    const page_cursor cursor = cursor_in(
+        &window, ptx_mad(own_piece(u, g), PIECE_BYTES, ptx_sub(low_address(tile), window.start)));
+    ptx_set(u->k, g->from, cursor.at);
+    ptx_set(u->k, g->seconds, cursor.seconds);
     return (WINDOW_PAGES - 2) * L2_PAGE /
            tile_bytes(TILE_ROWS, ptxd_pitch(g->matrix.format, KBLOCK_WEIGHTS));
 }
@@ -121,7 +126,7 @@ void ptxp_gather(const multiplier *u, const gatherer *g)
         ptx_set(k, g->left, ptx_sub(g->left, 1));
         ptx_set(k, g->to, ptxp_next_tile(u, g->matrix.format, g->to));
         ptx_set(k, g->from,
-                g->matrix.is_interleaved ? ptx_add(g->from, g->step)
+                g->matrix.is_interleaved ? cursor_after(ptx_get(g->from), g->step)
                                          : ptx_offset(g->from, g->step));
         ptx_set(k, g->kblock, ptx_add(g->kblock, 1));
     }
@@ -156,9 +161,9 @@ void ptxp_begin_gathering(const multiplier *u, const weight_format *format, gath
     g->place = ptxl_find_row(&g->matrix, real_row_of(u, ptx_rem(u->lane, TILE_ROWS)));
     g->tiles = tiles_of(u, format, u->warp);
     g->step = ptxl_tile_step(&g->matrix, &g->place);
-    g->from = ptx_var_from(k, g->matrix.is_interleaved ? ptx_u32(k, 0) : g->place.round);
+    g->from = ptx_var_from(k, g->place.round);
     if (g->matrix.is_interleaved) {
-        g->pairs = ptx_var_from(k, g->place.round);
+        g->step = cursor_distance(g->step);
         g->seconds = ptx_var_from(k, ptx_u32(k, 0));
     }
     g->to = ptx_var_from(k, ptx_u32(k, 0));

@@ -55,9 +55,9 @@ typedef struct gatherer {
     placed matrix;
     row_place place;
     ptx_val tiles; /* the warp's, in shared memory */
-    ptx_val step;  /* from one tile of a group to the next, on the tape */
+    ptx_val step;  /* from one tile of a group to the next, for `from` */
     ptx_var from, to;
-    ptx_var pairs, seconds; /* of a page_window; `from` is then an offset in it */
+    ptx_var seconds; /* on interleaved tapes, with `from`, a page_cursor */
     ptx_var kblock, group_end, left;
 } gatherer;
 
