@@ -30,6 +30,8 @@ typedef struct ptx_adam_spec {
     uint32_t row_bits;   /* 32 (default) or 64: row numbers are i32 or i64 */
     uint32_t grad_type;  /* a ptx_grad_type; default PTX_GRAD_BF16 */
     uint32_t stochastic; /* 1: weights round at random; for ptx_emit_row_event alone */
+    uint32_t paired;     /* 1: `moment` and `last_event` have row r at index 2 * r */
+    uint32_t reserved;
 } ptx_adam_spec;
 
 void ptx_adam_spec_init_sized(ptx_adam_spec *spec, size_t size);

@@ -50,6 +50,11 @@ typedef struct ptx_row_table_options {
     ptx_devptr last_event; /* i32 [rows]; zeros */
     ptx_devptr history;    /* f32 [history_length]; ones, so that a skipped event decays nothing */
     ptx_devptr scratch;    /* see ptx_row_table_bytes; aligned to 16 bytes; may hold anything */
+
+    /* 1: a row's moment and last event lie side by side, which makes an event a little faster.
+     * `moment` then points to [rows] such pairs, and `last_event` is 0 or 4 bytes past it. */
+    uint32_t paired;
+    uint32_t reserved;
 } ptx_row_table_options;
 
 void ptx_row_table_options_init_sized(ptx_row_table_options *options, size_t size);

@@ -1,4 +1,4 @@
-/* The module of a whole event, and the kernels that stage and open one. */
+/* The module of a whole event, and the kernels that stage, open and close one. */
 #include "event_frame.h"
 
 void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out)
@@ -9,15 +9,15 @@ void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *
     ptx_adam_rows_param(k, spec);
     ptx_adam_grad_param(k, spec);
     ptx_params(k, "u64 seed, u64 first_row, u32 entries, u32 table_rows");
-    ptx_params(k, "u32 foreseen, u32 foresight_ns");
-    ptx_params(k, "align(4) b8 scalars[32]");
+    ptx_params(k, "align(4) b8 plan[36], align(4) b8 scalars[32]");
     *out = k;
 }
 
 ptx_adam_update ptx_row_update_of(ptx_fn *k, const ptx_adam_spec *spec, ptx_val row)
 {
     ptx_adam_update update = {.dim = spec->dim,
-                              .lane = ptx_and(ptx_sreg(k, PTX_TID_X), 31),
+                              .is_paired = spec->paired,
+                              .lane = lane_in_warp(k),
                               .row = row,
                               .event = ptx_load(CONTROL(k, current), EVENT),
                               .scalars = CONTROL(k, current)};
@@ -57,9 +57,8 @@ static void emit_stage_event(ptx_module *m, const ptx_adam_spec *spec)
     store_scalars(k, CONTROL(k, staged), load_scalars(given_scalars(k)));
 }
 
-/* Makes the given scalars, or else the staged ones, those of this event. An event of 0 does
- * nothing. */
-static void start_event(ptx_fn *k)
+/* An event of 0 does nothing. */
+void ptx_row_start_event(ptx_fn *k)
 {
     ptx_var scalars = ptx_var_from(k, load_scalars(given_scalars(k)));
     PTX_IF(k, ptx_eq(ptx_elem(scalars, EVENT), 0)) {
@@ -68,8 +67,6 @@ static void start_event(ptx_fn *k)
     }
     store_scalars(k, CONTROL(k, current), ptx_get(scalars));
     ptx_val event = ptx_elem(scalars, EVENT), beta2 = ptx_elem(scalars, BETA2);
-    ptx_store(k, CONTROL(k, hot_rows), 0, 0);
-    ptx_store(k, CONTROL(k, order_used), 0, 0);
     PTX_IF(k, ptx_gt(event, ptx_load(CONTROL(k, newest_event), 0))) {
         ptx_store(k, ptx_arg(k, "history"), event, ptx_bitcast(PTX_F32, beta2));
         ptx_store(k, CONTROL(k, newest_event), 0, event);
@@ -81,22 +78,72 @@ static void start_event(ptx_fn *k)
     }
 }
 
+static ptx_val threads_in_grid(ptx_fn *k)
+{
+    return ptx_mul(ptx_sreg(k, PTX_NCTAID_X), ptx_sreg(k, PTX_NTID_X));
+}
+
+static void clear_claims(ptx_fn *k, ptx_val entries)
+{
+    ptx_val none = ptx_u32(k, PTX_ADAM_NONE);
+    PTX_FOR(k, i, thread_in_grid(k), ptx_mul(entries, PTX_ROW_CLAIMS_PER_ENTRY / 4),
+            threads_in_grid(k)) {
+        ptx_store(k, ptx_arg(k, "claims"), ptx_mul(i, 4), ptx_vec(none, none, none, none));
+    }
+}
+
+static void clear_hot_counts(ptx_fn *k)
+{
+    ptx_store(k, CONTROL(k, hot_rows), 0, 0);
+    ptx_store(k, CONTROL(k, order_used), 0, 0);
+    ptx_store(k, CONTROL(k, closed_blocks), 0, 0);
+}
+
 static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "open_event", &k);
     lead_next_kernels(k);
-    ptx_val e = thread_in_grid(k);
-    PTX_IF(k, ptx_eq(e, 0)) {
-        start_event(k);
+    ptx_val entries = ptx_max(ptx_arg(k, "entries"), PLAN(k, kept)), zero = ptx_u32(k, 0);
+    PTX_IF(k, ptx_eq(thread_in_grid(k), 0)) {
+        clear_hot_counts(k);
     }
-    ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
-    ptx_val none = ptx_u32(k, PTX_ADAM_NONE), zero = ptx_u32(k, 0);
-    ptx_store(k, link_of(k, e), 0, ptx_vec(zero, zero));
-    ptx_store(k, ptx_arg(k, "rooms"), e, 0);
-    for (int i = 0; i < PTX_ROW_CLAIMS_PER_ENTRY / 4; i++)
-        ptx_store(k, ptx_arg(k, "claims"), ptx_mul(ptx_mad(ptx_arg(k, "entries"), i, e), 4),
-                  ptx_vec(none, none, none, none));
+    clear_claims(k, entries);
+    PTX_FOR(k, e, thread_in_grid(k), entries, threads_in_grid(k)) {
+        ptx_store(k, link_of(k, e), 0, ptx_vec(zero, zero));
+        ptx_store(k, ptx_arg(k, "rooms"), e, 0);
+    }
+}
+
+/* Each block has read the counts before it is counted here. */
+static void close_block(ptx_fn *k)
+{
+    ptx_barrier(k);
+    PTX_IF(k, ptx_eq(ptx_sreg(k, PTX_TID_X), 0)) {
+        ptx_var closed = ptx_var_new(k, PTX_U32);
+        ptx_atomic(k, closed, PTX_ADD, CONTROL(k, closed_blocks), 1, PTX_ACQ_REL);
+        PTX_IF(k, ptx_eq(ptx_add(closed, 1), ptx_sreg(k, PTX_NCTAID_X))) {
+            clear_hot_counts(k);
+        }
+    }
+}
+
+/* It starts once the linking is over, so with no hot rows all its work comes before the wait. One
+ * thread waits all the same, for the sake of the kernels that follow. */
+static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
+{
+    ptx_fn *k;
+    ptx_row_begin_kernel(m, spec, "close_event", &k);
+    ptx_maxntid(k, 1024);
+    ptx_start_next_kernel(k);
+    ptx_val hot_rows = ptx_load_with(CONTROL(k, hot_rows), 0, PTX_CG);
+    clear_claims(k, ptx_min(ptx_arg(k, "entries"), PLAN(k, kept)));
+    ptx_return_if(k, ptx_and(ptx_eq(hot_rows, 0), ptx_ne(thread_in_grid(k), 0)));
+    ptx_await_previous_kernel(k);
+    PTX_IF(k, ptx_ne(hot_rows, 0)) {
+        ptx_row_update_hot_rows(k, spec, hot_rows);
+        close_block(k);
+    }
 }
 
 void ptx_emit_row_event(ptx_module *m, const ptx_adam_spec *spec)
@@ -108,5 +155,5 @@ void ptx_emit_row_event(ptx_module *m, const ptx_adam_spec *spec)
     emit_open_event(m, &whole);
     ptx_row_emit_link_entries(m, &whole);
     ptx_row_emit_update_rows(m, &whole);
-    ptx_row_emit_update_hot(m, &whole);
+    emit_close_event(m, &whole);
 }

@@ -1,12 +1,15 @@
 /* What the kernels of a whole event and the row table that launches them agree on.
  *
- *     open_event      clears the scratch
- *     link_entries    one entry claims each row and leads it; the others chain themselves to it
- *     update_rows     a warp for each entry; a leader's sums the chain in entry order
- *     update_crowded  a block for each row of more than 32 entries sorts them and does the same
+ *     open_event    clears the scratch, unless the last event has left it clear
+ *     link_entries  one entry claims each row and leads it; the others chain themselves to it
+ *     update_rows   a warp for each entry; a leader's sums the chain in entry order
+ *     close_event   a block for each row of more than 32 entries sorts them and does the same
  *
  * The claims are a hash table of the event's size, which stays in L2. A map with a place for every
  * row would cost two random accesses to memory for each entry.
+ *
+ * In a clear scratch the claims are all ones, and the roles, rooms and counts of hot rows are zero.
+ * Every event leaves it so for the first `kept` entries, even one that changes no row.
  *
  * All four take a ptx_row_event_args. So does stage_event, which only saves the scalars. */
 #ifndef PTXGEN_KERNELS_SPEC_ADAM_EVENT_H
@@ -19,9 +22,9 @@ enum {
     PTX_ROW_ORDER_PER_ENTRY = 4,  /* a hot row takes fewer places in `order` */
     PTX_ROW_CLAIMS_PER_ENTRY = 8, /* sparse, since the longest search holds up the event */
     PTX_ROW_ENTRY_THREADS = 256,  /* the block of open_event and link_entries */
-    PTX_ROW_UPDATE_THREADS = 64,  /* the block of update_rows */
-    PTX_ROW_STRETCHES = 8,        /* equal parts of the entries, which it goes through abreast */
-    PTX_ROW_RESIDENT_WARPS = 28   /* of update_rows, on an SM */
+    PTX_ROW_UPDATE_WARPS = 4,     /* the block of update_rows, which has neighbouring entries */
+    PTX_ROW_RESIDENT_WARPS = 28,  /* of update_rows, on an SM */
+    PTX_ROW_LINE_BYTES = 128      /* of L2 */
 };
 
 typedef struct ptx_row_scalars {
@@ -35,14 +38,26 @@ typedef struct ptx_row_control {
     ptx_row_scalars current, staged;
     uint64_t out_of_range;
     uint32_t newest_event, unstaged, repeated;
-    uint32_t hot_rows, order_used; /* of this event */
+    uint32_t hot_rows, order_used, closed_blocks; /* of this event */
 } ptx_row_control;
 
-/* One for each entry; it starts as zeros. */
+/* One for each entry. */
 typedef struct ptx_row_link {
-    uint32_t role; /* a leader's number of followers; a follower's leader, with the top bit set */
-    uint32_t next; /* the next follower in the chain */
+    uint32_t role; /* a leader's number of followers; a follower's leader, with flags */
+    uint32_t next; /* the next follower in the chain; a late follower's rank, from 1 */
 } ptx_row_link;
+
+/* How one event goes about its work, which changes no result. The warps of update_rows start in
+ * turn, and go through equal stretches of the entries abreast. */
+typedef struct ptx_row_plan {
+    uint32_t kept;                  /* the most entries that need no open_event */
+    uint32_t stretch_bits, stretch; /* the logarithm of their number, and their length */
+    uint32_t spent_lines;           /* of the claims, which are dropped from L2 */
+    /* foresight.c sends the rows of the first turns to L2 early. */
+    uint32_t glimpsed, foreseen;
+    uint32_t seers, wave;  /* warps: those that foresee, and all that are resident at once */
+    uint32_t foresight_ns; /* that all foreseen turns would take at the seers' pace */
+} ptx_row_plan;
 
 typedef struct ptx_row_event_args {
     uint64_t table, moment, last_event, history;
@@ -50,15 +65,15 @@ typedef struct ptx_row_event_args {
         claims; /* u32 [entries * PTX_ROW_CLAIMS_PER_ENTRY]: a leader with a mark, or all ones */
     uint64_t control;  /* ptx_row_control */
     uint64_t links;    /* ptx_row_link [entries] */
-    uint64_t rooms;    /* u32 [entries]: a hot row's room in `order`; a follower's rank, from 1 */
+    uint64_t rooms;    /* u32 [entries]: for a hot row's leader, its room in `order` */
     uint64_t order;    /* u32 [entries * PTX_ROW_ORDER_PER_ENTRY] */
     uint64_t hot_rows; /* u32 [entries / PTX_ROW_WARP_ENTRIES]: the leaders of hot rows */
-    uint64_t sums;     /* f32 [blocks of update_crowded, dim] */
+    uint64_t sums;     /* f32 [blocks of close_event, dim] */
     uint64_t rows, grad;
     uint64_t seed, first_row;
     uint32_t entries, table_rows;
-    uint32_t foreseen, foresight_ns; /* the entries that go to L2 early, and over what time */
-    ptx_row_scalars scalars;         /* with event 0, the staged ones are used */
+    ptx_row_plan plan;
+    ptx_row_scalars scalars; /* with event 0, the staged ones are used */
 } ptx_row_event_args;
 
 #endif

@@ -1,7 +1,33 @@
-/* update_crowded: a block for each row that has more entries than a warp has lanes. */
+/* A row that has more entries than a warp has lanes. They gather in a room, which a block sorts. */
 #include "event_frame.h"
 
-enum { SUM_DEPTH = 16 /* gradients that a hot row's thread has in flight */ };
+enum {
+    SUM_DEPTH = 16, /* gradients that a hot row's thread has in flight */
+    SUM_LEAD = 64   /* and that are on their way to L2 */
+};
+
+static ptx_val room_of(ptx_fn *k, ptx_val leader)
+{
+    ptx_val start = ptx_and(ptx_load(ptx_arg(k, "rooms"), leader), (1U << ROOM_START_BITS) - 1);
+    return ptx_offset(ptx_arg(k, "order"), ptx_mul(start, LEAST_ROOM));
+}
+
+/* A late entry's place is its rank. The others have kept no rank, and count on from whatever the
+ * head of their chain was: so many numbers in a row give each a place. */
+void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role)
+{
+    ptx_val leader = ptx_select(ptx_ge(role, FOLLOWER), ptx_and(role, LATE - 1), e);
+    ptx_return_if(k, ptx_eq(ptx_load(ptx_arg(k, "rooms"), leader), 0));
+    ptx_var place = ptx_var_new(k, PTX_U32);
+    PTX_IF(k, ptx_ge(role, FOLLOWER | LATE)) {
+        ptx_set(k, place, ptx_load(link_of(k, e), NEXT));
+    }
+    PTX_ELSE(k) {
+        ptx_atomic(k, place, PTX_ADD, ptx_offset(link_of(k, leader), NEXT), 1, 0);
+        ptx_set(k, place, ptx_rem(place, PTX_ROW_WARP_ENTRIES));
+    }
+    ptx_store(k, room_of(k, leader), place, e);
+}
 
 /* Puts each pair of places (low, low ^ flip) in order, where low lacks the bit `gap`. */
 static void order_pairs(ptx_fn *k, ptx_val list, ptx_val count, ptx_val gap, ptx_val flip)
@@ -51,6 +77,14 @@ static void add_gradients(ptx_fn *k, ptx_var sum, ptx_val column, uint32_t dim, 
     ptx_set(k, sum, total);
 }
 
+/* A warp's columns of SUM_DEPTH gradients; one lane's prefetch serves its neighbours too. */
+static void prefetch_gradients(ptx_fn *k, ptx_val column, uint32_t dim, ptx_val list, ptx_val first,
+                               ptx_val count)
+{
+    ptx_val at = ptx_min(ptx_add(first, ptx_rem(lane_in_warp(k), SUM_DEPTH)), ptx_sub(count, 1));
+    PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_adam_row_at(column, ptx_load(list, at), dim)));
+}
+
 /* sums = the listed gradients, added in order, with a thread for each column. */
 static void sum_in_block(ptx_fn *k, ptx_val sums, uint32_t dim, ptx_val list, ptx_val count)
 {
@@ -59,6 +93,7 @@ static void sum_in_block(ptx_fn *k, ptx_val sums, uint32_t dim, ptx_val list, pt
         ptx_val column = ptx_offset(ptx_arg(k, "grad"), i);
         ptx_var sum = ptx_var_from(k, ptx_f32(k, -0.0)); /* x + -0 is x, for every x */
         PTX_FOR(k, at, 0, whole, SUM_DEPTH) {
+            prefetch_gradients(k, column, dim, list, ptx_add(at, SUM_LEAD), count);
             add_gradients(k, sum, column, dim, ptx_offset(list, at), SUM_DEPTH);
         }
         PTX_FOR(k, at, whole, count, 1) {
@@ -69,21 +104,20 @@ static void sum_in_block(ptx_fn *k, ptx_val sums, uint32_t dim, ptx_val list, pt
     ptx_barrier(k);
 }
 
-void ptx_row_emit_update_hot(ptx_module *m, const ptx_adam_spec *spec)
+void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count)
 {
-    ptx_fn *k;
-    ptx_row_begin_kernel(m, spec, "update_crowded", &k);
-    ptx_maxntid(k, 1024);
-    follow_previous_kernel(k);
-    ptx_val block = ptx_sreg(k, PTX_CTAID_X);
-    ptx_val hot_rows = ptx_select(is_event(k), ptx_load(CONTROL(k, hot_rows), 0), 0);
-    PTX_FOR(k, hot_row, block, hot_rows, ptx_sreg(k, PTX_NCTAID_X)) {
+    ptx_val block = ptx_sreg(k, PTX_CTAID_X), thread = ptx_sreg(k, PTX_TID_X);
+    PTX_FOR(k, hot_row, block, count, ptx_sreg(k, PTX_NCTAID_X)) {
         ptx_val leader = ptx_load(ptx_arg(k, "crowds"), hot_row);
-        ptx_val list = room_of(k, leader), count = ptx_add(ptx_load(link_of(k, leader), ROLE), 1);
+        ptx_val list = room_of(k, leader), entries = ptx_add(ptx_load(link_of(k, leader), ROLE), 1);
         ptx_val sums = ptx_adam_row_at(ptx_arg(k, "sums"), block, spec->dim);
-        sort_in_block(k, list, count);
-        sum_in_block(k, sums, spec->dim, list, count);
-        PTX_IF(k, ptx_lt(ptx_sreg(k, PTX_TID_X), 32)) {
+        sort_in_block(k, list, entries);
+        sum_in_block(k, sums, spec->dim, list, entries);
+        PTX_IF(k, ptx_eq(thread, 0)) {
+            ptx_store(k, link_of(k, leader), ROLE, 0);
+            ptx_store(k, ptx_arg(k, "rooms"), leader, 0);
+        }
+        PTX_IF(k, ptx_and(ptx_lt(thread, WARP_SIZE), is_event(k))) {
             ptx_adam_update update = ptx_row_update_of(k, spec, ptx_adam_row_of(k, leader));
             update.grad = sums;
             update.entries = ptx_u32(k, 0);

@@ -23,9 +23,12 @@ static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
     ptx_atomic(k, before, PTX_ADD, ptx_offset(link_of(k, leader), ROLE), 1, 0);
     ptx_atomic(k, next, PTX_EXCH, ptx_offset(link_of(k, leader), NEXT), e, 0);
     ptx_val rank = ptx_add(before, 1);
-    ptx_store(k, link_of(k, e), 0, ptx_vec(ptx_or(leader, FOLLOWER), ptx_get(next)));
-    ptx_store(k, ptx_arg(k, "rooms"), e, rank);
-    PTX_IF(k, ptx_and(ptx_ge(rank, PTX_ROW_WARP_ENTRIES), ptx_eq(ptx_popc(rank), 1))) {
+    ptx_val is_late = ptx_ge(rank, PTX_ROW_WARP_ENTRIES);
+    ptx_store(
+        k, link_of(k, e), 0,
+        ptx_vec(ptx_select(is_late, ptx_or(leader, FOLLOWER | LATE), ptx_or(leader, FOLLOWER)),
+                ptx_select(is_late, rank, next)));
+    PTX_IF(k, ptx_and(is_late, ptx_eq(ptx_popc(rank), 1))) {
         reserve_room(k, leader, rank);
     }
 }
@@ -53,22 +56,47 @@ static void claim_row(ptx_fn *k, ptx_val e, ptx_val row, ptx_var leader)
     }
 }
 
+/* An entry's share of an array. */
+static void prefetch_share(ptx_fn *k, ptx_val e, ptx_val share, uint32_t bytes)
+{
+    ptx_guard(k, ptx_eq(ptx_rem(e, PREFETCH_BYTES / bytes), 0));
+    PTX_INST(k, "prefetch.global.L2", ptx_addr(share));
+}
+
+/* Other work since the last event has pushed the scratch out of L2. */
+static void prefetch_scratch(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e)
+{
+    prefetch_share(k, e, ptx_offset(ptx_arg(k, "rows"), e), spec->row_bits / 8);
+    PTX_IF(k, ptx_le(ptx_arg(k, "entries"), PLAN(k, kept))) {
+        prefetch_share(k, e, ptx_offset(ptx_arg(k, "claims"), ptx_mul(e, PTX_ROW_CLAIMS_PER_ENTRY)),
+                       PTX_ROW_CLAIMS_PER_ENTRY * sizeof(uint32_t));
+        prefetch_share(k, e, link_of(k, e), sizeof(ptx_row_link));
+    }
+}
+
+/* The grid has a warp past the entries, which starts the event. */
 void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "link_entries", &k);
-    ptx_val e = thread_in_grid(k);
-    ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
-    ptx_val row = ptx_adam_row_of(k, e);
-    follow_previous_kernel(k);
-    PTX_IF(k, ptx_eq(row, PTX_ADAM_NONE)) {
-        ptx_reduce(k, PTX_ADD, ptx_cast(PTX_U64, CONTROL(k, out_of_range)),
-                   ptx_cvt(PTX_U64, is_event(k)), 0);
-        ptx_return(k);
+    ptx_val e = thread_in_grid(k), entries = ptx_arg(k, "entries");
+    PTX_IF(k, ptx_lt(e, entries)) {
+        prefetch_scratch(k, spec, e);
     }
+    ptx_row_glimpse(k, spec->dim, false);
+    lead_next_kernels(k);
+    PTX_IF(k, ptx_eq(e, ptx_and(ptx_add(entries, WARP_SIZE - 1), -WARP_SIZE))) {
+        ptx_row_start_event(k);
+    }
+    ptx_var row = ptx_var_from(k, ptx_u32(k, PTX_ADAM_NONE));
+    PTX_IF(k, ptx_lt(e, entries)) {
+        ptx_set(k, row, ptx_adam_row_of(k, e));
+    }
+    ptx_row_glimpse(k, spec->dim, true);
+    ptx_return_if(k, ptx_eq(row, PTX_ADAM_NONE));
 
     ptx_var leader = ptx_var_new(k, PTX_U32);
-    claim_row(k, e, row, leader);
+    claim_row(k, e, ptx_get(row), leader);
     PTX_IF(k, ptx_ne(leader, e)) {
         join_leader(k, e, ptx_get(leader));
     }

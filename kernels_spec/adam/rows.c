@@ -21,6 +21,8 @@ bool ptx_adam_read_spec(ptx_module *m, const ptx_adam_spec *given, ptx_adam_spec
         ptx_refuse(m, "adam: row_bits is %u; it must be 32 or 64", spec->row_bits);
     else if (spec->grad_type > PTX_GRAD_F32)
         ptx_refuse(m, "adam: grad_type %u is no ptx_grad_type", spec->grad_type);
+    else if (spec->paired > 1)
+        ptx_refuse(m, "adam: paired is %u; it must be 0 or 1", spec->paired);
     return !ptx_error(m);
 }
 
@@ -98,6 +100,11 @@ ptx_val ptx_adam_row_of(ptx_fn *k, ptx_val entry)
 ptx_val ptx_adam_row_at(ptx_val matrix, ptx_val index, uint32_t dim)
 {
     return ptx_offset(matrix, ptx_mul_wide(index, dim));
+}
+
+ptx_val ptx_adam_state_index(ptx_val row, bool is_paired)
+{
+    return is_paired ? ptx_mul(row, 2) : row;
 }
 
 uint32_t ptx_adam_elements_in(ptx_val pointer, uint32_t bytes)

@@ -34,6 +34,9 @@ ptx_val ptx_adam_row_of(ptx_fn *k, ptx_val entry);
 /* Row `index` of a dense matrix. */
 ptx_val ptx_adam_row_at(ptx_val matrix, ptx_val index, uint32_t dim);
 
+/* A row's index in `moment` and in `last_event`. */
+ptx_val ptx_adam_state_index(ptx_val row, bool is_paired);
+
 /* How many of its elements fill `bytes`; 1 if an error left it with no type. */
 uint32_t ptx_adam_elements_in(ptx_val pointer, uint32_t bytes);
 
@@ -49,6 +52,7 @@ void ptx_adam_replay(ptx_fn *k, ptx_var moment, ptx_val last_event, ptx_val end)
 /* One warp's update of one row. */
 typedef struct ptx_adam_update {
     uint32_t dim;
+    bool is_paired;
     ptx_val lane;
     ptx_val row, event; /* the row's state is in the arguments `table`, `moment` and `last_event` */
     ptx_val grad;       /* the matrix of gradients */

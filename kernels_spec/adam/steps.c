@@ -64,9 +64,11 @@ ptx_fn *ptx_emit_merge_rows(ptx_module *m, const ptx_adam_spec *spec)
     return k;
 }
 
-static void commit_row(ptx_fn *k, uint32_t dim, ptx_val lane, ptx_val entry, ptx_val row)
+static void commit_row(ptx_fn *k, const ptx_adam_spec *spec, ptx_val lane, ptx_val entry,
+                       ptx_val row)
 {
-    ptx_adam_update update = {.dim = dim,
+    ptx_adam_update update = {.dim = spec->dim,
+                              .is_paired = spec->paired,
                               .lane = lane,
                               .row = row,
                               .event = ptx_arg(k, "event"),
@@ -97,7 +99,7 @@ ptx_fn *ptx_emit_adam_rows(ptx_module *m, const ptx_adam_spec *spec)
         ptx_val row = ptx_adam_row_of(k, e);
         ptx_continue_if(k, ptx_eq(row, PTX_ADAM_NONE));
         ptx_continue_if(k, ptx_ne(claimant(k, row), e));
-        commit_row(k, whole.dim, walk.lane, e, row);
+        commit_row(k, &whole, walk.lane, e, row);
     }
     return k;
 }
@@ -119,12 +121,12 @@ ptx_fn *ptx_emit_bring_rows_current(ptx_module *m, const ptx_adam_spec *spec)
     PTX_FOR(k, e, walk.first, walk.end, walk.step) {
         ptx_val row = ptx_adam_row_of(k, e);
         ptx_continue_if(k, ptx_eq(row, PTX_ADAM_NONE));
-        ptx_val last_event = ptx_load(stamps, row);
-        ptx_var moment = ptx_var_from(k, ptx_load(moments, row));
+        ptx_val at = ptx_adam_state_index(row, whole.paired), last_event = ptx_load(stamps, at);
+        ptx_var moment = ptx_var_from(k, ptx_load(moments, at));
         ptx_continue_if(k, ptx_ge(last_event, now));
         ptx_adam_replay(k, moment, last_event, ptx_add(event, 1));
-        ptx_store(k, moments, row, moment);
-        ptx_store(k, stamps, row, now);
+        ptx_store(k, moments, at, moment);
+        ptx_store(k, stamps, at, now);
     }
     return k;
 }

@@ -167,7 +167,7 @@ static ptx_val state_of(ptx_fn *k, const ptx_adam_update *u)
     return ptx_offset(ptx_select(ptx_eq(u->lane, MOMENT_LANE),
                                  ptx_cast(PTX_U32, ptx_arg(k, "moment")),
                                  ptx_cast(PTX_U32, ptx_arg(k, "last_event"))),
-                      u->row);
+                      ptx_adam_state_index(u->row, u->is_paired));
 }
 
 /* By an atomic that changes nothing: with loads, a large event takes over 1% longer. */

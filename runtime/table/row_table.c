@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels_spec/adam/event.h"
+#include "event_plan.h"
 #include "kernels_spec/common/warp.h"
 #include "runtime/device/load_module.h"
 
-enum { STAGE, OPEN, LINK, UPDATE, UPDATE_HOT, GATHER, BRING_CURRENT, KERNEL_COUNT };
+enum { STAGE, OPEN, LINK, UPDATE, CLOSE, GATHER, BRING_CURRENT, KERNEL_COUNT };
 static const char *const kernel_names[KERNEL_COUNT] = {
-    "stage_event",    "open_event",  "link_entries",      "update_rows",
-    "update_crowded", "gather_rows", "bring_rows_current"};
+    "stage_event", "open_event",  "link_entries",      "update_rows",
+    "close_event", "gather_rows", "bring_rows_current"};
 
 enum { TABLE, MOMENT, LAST_EVENT, HISTORY, SCRATCH, ARRAY_COUNT };
 
@@ -28,6 +28,7 @@ struct ptx_row_table {
     ptx_program *program;
     ptx_entry *kernels[KERNEL_COUNT];
     ptx_row_event_args args; /* all but an event's own */
+    uint32_t closing_blocks; /* that are resident at once */
     uint32_t past_event;     /* the host knows that no event up to this one can run */
 };
 
@@ -69,7 +70,7 @@ static unsigned grad_bytes(const ptx_row_table *t)
     return t->options.grad_type == PTX_GRAD_F32 ? 4 : 2;
 }
 
-/* Each block of update_crowded has a row of sums. */
+/* Each block of close_event has a row of sums. */
 static uint32_t hot_blocks(uint32_t entries, uint32_t dim)
 {
     const uint32_t fitting = most(MAX_SUM_BYTES / (dim * sizeof(float)), 1);
@@ -101,8 +102,10 @@ static void list_arrays(ptx_row_table_options *o, table_array arrays[ARRAY_COUNT
 {
     ptx_row_event_args parts;
     arrays[TABLE] = (table_array){"table", &o->table, o->rows * o->dim * 2, 2};
-    arrays[MOMENT] = (table_array){"moment", &o->moment, o->rows * 4, 4};
-    arrays[LAST_EVENT] = (table_array){"last_event", &o->last_event, o->rows * 4, 4};
+    arrays[MOMENT] =
+        (table_array){"moment", &o->moment, o->rows * (o->paired ? 8 : 4), o->paired ? 8 : 4};
+    arrays[LAST_EVENT] =
+        (table_array){"last_event", &o->last_event, o->paired ? 0 : o->rows * 4, 4};
     arrays[HISTORY] = (table_array){"history", &o->history, (uint64_t)o->history_length * 4, 4};
 
     arrays[SCRATCH] = (table_array){"scratch", &o->scratch, lay_out_scratch(o, &parts), 16};
@@ -139,6 +142,10 @@ static ptx_status read_options(const char *call, const ptx_row_table_options *gi
     if (o->row_bits != 32 && o->row_bits != 64)
         return PTX_FAIL(PTX_ERR_INVALID, "%s: row_bits is %u; it must be 32 or 64", call,
                         o->row_bits);
+    PTX_TRY(check_range(call, "paired", o->paired, 0, 1));
+    if (o->paired && o->last_event && (!o->moment || o->last_event != o->moment + sizeof(float)))
+        return PTX_FAIL(PTX_ERR_INVALID,
+                        "%s: with paired, last_event must be 0 or lie 4 bytes past moment", call);
     list_arrays(o, arrays);
     for (int i = 0; i < ARRAY_COUNT; i++)
         PTX_TRY(check_aligned(call, arrays[i].name, *arrays[i].address, arrays[i].alignment));
@@ -161,25 +168,12 @@ ptx_status ptx_row_table_bytes(const ptx_row_table_options *options, uint64_t *s
     return PTX_OK;
 }
 
-/* While the entries are linked, a quarter of L2 is filled at the memory's rate. */
-static void plan_foresight(ptx_row_table *t)
-{
-    const ptx_device_info *info = ptx_device_get_info(t->device);
-    const uint64_t entry_bytes = (uint64_t)t->options.dim * (2 + grad_bytes(t));
-    if (!info->memory_rate)
-        return;
-    t->args.foreseen = least((uint32_t)(info->l2_bytes / 4 / entry_bytes),
-                             info->sm_count * PTX_ROW_RESIDENT_WARPS);
-    t->args.foresight_ns =
-        (uint32_t)(1e9 * (double)(t->args.foreseen * entry_bytes) / (double)info->memory_rate);
-}
-
 static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY_COUNT])
 {
-    const ptx_row_table_options *o = &t->options;
+    ptx_row_table_options *o = &t->options;
     ptx_stream *stream = ptx_device_stream(t->device);
     for (int i = 0; i < ARRAY_COUNT; i++) {
-        if (*arrays[i].address)
+        if (*arrays[i].address || !arrays[i].bytes)
             continue;
         PTX_TRY(ptx_alloc(t->device, arrays[i].bytes, &t->owned[i]));
         *arrays[i].address = t->owned[i];
@@ -188,6 +182,8 @@ static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY
         else
             PTX_TRY(ptx_fill_async(stream, t->owned[i], 0, arrays[i].bytes));
     }
+    if (o->paired)
+        o->last_event = o->moment + sizeof(float);
     t->args = (ptx_row_event_args){.table = o->table,
                                    .moment = o->moment,
                                    .last_event = o->last_event,
@@ -196,13 +192,22 @@ static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY
                                    .first_row = o->first_row,
                                    .table_rows = (uint32_t)o->rows};
     lay_out_scratch(o, &t->args);
-    plan_foresight(t);
+    t->args.plan.kept =
+        t->owned[SCRATCH] ? ptx_row_kept_entries(ptx_device_get_info(t->device), o) : 0;
+    PTX_TRY(
+        ptx_fill_async(stream, t->args.claims, 0xff, (uint64_t)t->args.plan.kept * CLAIM_BYTES));
     if (!t->owned[SCRATCH]) /* the caller may still be using it, on another stream */
         PTX_TRY(ptx_device_sync(t->device));
     return ptx_fill(t->device, t->args.control, 0, sizeof(ptx_row_control));
 }
 
 /* ---- Making and freeing ---- */
+
+/* One for each column of a hot row. */
+static uint32_t closing_threads(const ptx_row_table *t)
+{
+    return least(most(round_up(t->options.dim, 32), 256), 1024);
+}
 
 static ptx_status load_kernels(ptx_row_table *t)
 {
@@ -216,6 +221,7 @@ static ptx_status load_kernels(ptx_row_table *t)
     spec.row_bits = t->options.row_bits;
     spec.grad_type = t->options.grad_type;
     spec.stochastic = t->options.stochastic;
+    spec.paired = t->options.paired;
 
     ptx_module *m = ptx_module_new(info->sm >= 90 ? "sm_90" : "sm_80");
     ptx_emit_row_event(m, &spec);
@@ -225,13 +231,19 @@ static ptx_status load_kernels(ptx_row_table *t)
     ptx_module_free(m);
     for (int i = 0; i < KERNEL_COUNT && status == PTX_OK; i++)
         status = ptx_program_entry(t->program, kernel_names[i], &t->kernels[i]);
-    return status;
+    PTX_TRY(status);
+    ptx_launch closing;
+    ptx_launch_init(&closing);
+    closing.block[0] = closing_threads(t);
+    return ptx_entry_resident_blocks(t->kernels[CLOSE], &closing, &t->closing_blocks);
 }
 
 static ptx_status set_up(const char *call, ptx_row_table *t, const ptx_row_table_options *options)
 {
     table_array arrays[ARRAY_COUNT];
     PTX_TRY(read_options(call, options, &t->options, arrays));
+    /* A program built on an earlier header may copy these into its shorter struct. */
+    t->options.size = least((uint32_t)options->size, sizeof t->options);
     ptx_status status = load_kernels(t);
     if (status == PTX_OK)
         status = set_up_memory(t, arrays);
@@ -371,8 +383,23 @@ static ptx_status launch(ptx_row_table *t, ptx_stream *stream, int kernel, uint3
     ptx_launch_init(&shape);
     shape.grid[0] = blocks;
     shape.block[0] = threads;
-    shape.dependent = kernel >= OPEN && kernel <= UPDATE_HOT;
+    shape.dependent = kernel >= OPEN && kernel <= CLOSE;
     return ptx_launch_kernel(stream, t->kernels[kernel], &shape, args, bytes);
+}
+
+/* close_event has one wave of blocks, since a second would hold up the next kernel's launch. */
+static ptx_status launch_step(ptx_row_table *t, ptx_stream *stream, int kernel,
+                              const ptx_row_event_args *args)
+{
+    const uint32_t entries = args->entries,
+                   closers = least(hot_blocks(entries, t->options.dim), t->closing_blocks);
+    const uint32_t shapes[][2] = {
+        [OPEN] = {2 * ptx_device_get_info(t->device)->sm_count, PTX_ROW_ENTRY_THREADS},
+        [LINK] = {round_up(entries, 32) / PTX_ROW_ENTRY_THREADS + 1, PTX_ROW_ENTRY_THREADS},
+        [UPDATE] = {args->plan.stretch / PTX_ROW_UPDATE_WARPS << args->plan.stretch_bits,
+                    PTX_ROW_UPDATE_WARPS * 32},
+        [CLOSE] = {entries ? most(closers, 1) : 0, closing_threads(t)}};
+    return launch(t, stream, kernel, shapes[kernel][0], shapes[kernel][1], args, sizeof *args);
 }
 
 /* `scalars` is NULL for the staged ones. */
@@ -389,17 +416,17 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
     args.entries = entries;
     if (scalars)
         args.scalars = *scalars;
+    ptx_row_plan_event(ptx_device_get_info(t->device), &t->options, entries, &args.plan);
 
-    uint32_t dim = t->options.dim, entry_blocks = ceil_div(entries, PTX_ROW_ENTRY_THREADS);
-    const uint32_t warps = round_up(entries, PTX_ROW_STRETCHES);
-    const uint32_t shapes[][2] = {
-        [OPEN] = {entry_blocks ? entry_blocks : 1, PTX_ROW_ENTRY_THREADS},
-        [LINK] = {entry_blocks, PTX_ROW_ENTRY_THREADS},
-        [UPDATE] = {ceil_div(warps, PTX_ROW_UPDATE_THREADS / 32), PTX_ROW_UPDATE_THREADS},
-        [UPDATE_HOT] = {hot_blocks(entries, dim), least(most(round_up(dim, 32), 256), 1024)}};
-    for (int i = OPEN; i <= UPDATE_HOT; i++)
-        PTX_TRY(launch(t, stream, i, shapes[i][0], shapes[i][1], &args, sizeof args));
-    return PTX_OK;
+    if (entries > args.plan.kept)
+        PTX_TRY(launch_step(t, stream, OPEN, &args));
+    PTX_TRY(launch_step(t, stream, LINK, &args));
+    ptx_status status = launch_step(t, stream, UPDATE, &args);
+    if (status == PTX_OK)
+        status = launch_step(t, stream, CLOSE, &args);
+    if (status != PTX_OK) /* the next event may count on a clear scratch */
+        (void)launch_step(t, stream, OPEN, &args);
+    return status;
 }
 
 /* What is captured may run any number of times, or never. The device then keeps count. */

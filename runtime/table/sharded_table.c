@@ -44,6 +44,8 @@ static ptx_status read_options(ptx_sharded_table *t, const ptx_sharded_table_opt
                         "max_entries and max_owned_entries are %u and %" PRIu64
                         "; a shard takes 1 to %d",
                         o->max_entries, owned, PTX_ADAM_MAX_ENTRIES);
+    if (o->shard && o->shard->size < shard->size) /* as the caller will get them back */
+        shard->size = o->shard->size;
     if (o->scratch % 16)
         return PTX_FAIL(PTX_ERR_INVALID, "the scratch is not aligned to 16 bytes");
     shard->max_entries = o->max_owned_entries = (uint32_t)owned;

@@ -6,10 +6,15 @@
 
 enum { ROWS = 30, DIM = 24, ENTRIES = 40, EVENTS = 6 };
 
-static void run(const char *name, const ptx_launch *launch, const void *args, size_t bytes)
+static void run(const char *name, bool is_paired, const ptx_launch *launch, const void *args,
+                size_t bytes)
 {
     ptx_module *m = ptx_module_new(ptx_device_get_info(test_device())->target);
-    ptx_catalogue_build(m, name, (const char *[]){"dim=24"}, name[0] == 'a' || name[0] == 'm');
+    const ptx_adam_spec paired = {sizeof paired, DIM, 32, .paired = 1};
+    if (is_paired)
+        (name[0] == 'a' ? ptx_emit_adam_rows : ptx_emit_bring_rows_current)(m, &paired);
+    else
+        ptx_catalogue_build(m, name, (const char *[]){"dim=24"}, name[0] == 'a' || name[0] == 'm');
     test_run_kernel(test_device(), test_text(m), name, launch, args, bytes);
     ptx_module_free(m);
 }
@@ -17,6 +22,11 @@ static void run(const char *name, const ptx_launch *launch, const void *args, si
 typedef struct state {
     ptx_devptr table, moment, last_event, history, grad, rows, claim;
 } adam_state;
+
+static bool has_pairs(const adam_state *s)
+{
+    return s->last_event == s->moment + sizeof(float);
+}
 
 /* Gradients are small whole numbers, whose sums are exact in any order. */
 static void run_event(const adam_state *s, dense_adam *dense, uint32_t event,
@@ -44,9 +54,9 @@ static void run_event(const adam_state *s, dense_adam *dense, uint32_t event,
         float beta2, eps, step_size, decay, grad_mul, sq_mul;
     } args = {*s,       ENTRIES,        ROWS,       event,         step.beta2,
               step.eps, step.step_size, step.decay, step.grad_mul, step.sq_mul};
-    run("claim_rows", launch, &args.s.rows, 24);
-    run("merge_rows", launch, &args.s.grad, 32);
-    run("adam_rows", launch, &args, sizeof args);
+    run("claim_rows", false, launch, &args.s.rows, 24);
+    run("merge_rows", false, launch, &args.s.grad, 32);
+    run("adam_rows", has_pairs(s), launch, &args, sizeof args);
 }
 
 TEST(claim_merge_and_update_are_right_on_any_grid)
@@ -61,7 +71,7 @@ TEST(claim_merge_and_update_are_right_on_any_grid)
         const ptx_devptr memory = test_upload(test_device(), NULL, 7 << 12);
         const adam_state s = {memory,
                               memory + (1 << 12),
-                              memory + (2 << 12),
+                              memory + (i % 2 ? (1 << 12) + 4 : 2 << 12),
                               memory + (3 << 12),
                               memory + (4 << 12),
                               memory + (5 << 12),
@@ -79,8 +89,8 @@ TEST(claim_merge_and_update_are_right_on_any_grid)
             uint32_t entries, table_rows, event;
         } args = {s.moment, s.last_event, s.history, s.rows, ROWS, ROWS, EVENTS};
         for (int twice = 0; twice < 2; twice++)
-            run("bring_rows_current", &launches[i], &args, sizeof args);
-        dense_adam_compare(&dense, test_device(), s.table, s.moment);
+            run("bring_rows_current", has_pairs(&s), &launches[i], &args, sizeof args);
+        dense_adam_compare(&dense, test_device(), s.table, s.moment, has_pairs(&s));
         dense_adam_free(&dense);
         ptx_free(test_device(), memory);
     }

@@ -39,12 +39,14 @@ void dense_adam_step(dense_adam *d, const ptx_row_step *step, const int64_t *row
 }
 
 void dense_adam_compare(const dense_adam *d, ptx_device *device, ptx_devptr table,
-                        ptx_devptr moment)
+                        ptx_devptr moment, bool is_paired)
 {
-    const size_t bytes[] = {(size_t)d->rows * d->dim * 2, (size_t)d->rows * 4};
-    void *got[] = {test_download(device, table, bytes[0]), test_download(device, moment, bytes[1])};
-    assert_memory_equal(got[0], d->weights, bytes[0]);
-    assert_memory_equal(got[1], d->moment, bytes[1]);
+    const size_t bytes = (size_t)d->rows * d->dim * 2, pitch = is_paired ? 8 : 4;
+    char *got[] = {test_download(device, table, bytes),
+                   test_download(device, moment, d->rows * pitch)};
+    assert_memory_equal(got[0], d->weights, bytes);
+    for (size_t row = 0; row < d->rows; row++)
+        assert_memory_equal(got[1] + row * pitch, d->moment + row, sizeof *d->moment);
     free(got[0]);
     free(got[1]);
 }

@@ -19,6 +19,6 @@ void dense_adam_step(dense_adam *d, const ptx_row_step *step, const int64_t *row
                      const float *grad, size_t entries);
 /* The device's weights and moments have the same bits. */
 void dense_adam_compare(const dense_adam *d, ptx_device *device, ptx_devptr table,
-                        ptx_devptr moment);
+                        ptx_devptr moment, bool is_paired);
 
 #endif

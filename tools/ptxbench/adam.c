@@ -88,9 +88,10 @@ typedef struct row_state {
 static int read_row(const adam_bench *b, uint64_t row, row_state *state)
 {
     const ptx_row_table_options *o = ptx_row_table_get_options(b->table);
+    const uint64_t at = row * (o->paired ? 8 : 4);
     CLI_TRY(ptx_download(b->bench.device, state->weights, o->table + row * ROW_BYTES, ROW_BYTES));
-    CLI_TRY(ptx_download(b->bench.device, &state->moment, o->moment + row * 4, 4));
-    CLI_TRY(ptx_download(b->bench.device, &state->last_event, o->last_event + row * 4, 4));
+    CLI_TRY(ptx_download(b->bench.device, &state->moment, o->moment + at, 4));
+    CLI_TRY(ptx_download(b->bench.device, &state->last_event, o->last_event + at, 4));
     for (uint32_t event = state->last_event; event < b->step.event; event++)
         state->moment *= b->step.beta2;
     return CLI_OK;
@@ -115,10 +116,12 @@ static int check_event(adam_bench *b)
     return CLI_OK;
 }
 
-static int time_event(adam_bench *b, const char *name, uint32_t entries, bool is_zipf)
+static int time_event(adam_bench *b, const char *stem, uint32_t entries, bool is_zipf)
 {
     timing_summary seconds;
-    char note[64];
+    char name[32], note[64];
+    (void)snprintf(name, sizeof name, "%s%s", stem,
+                   ptx_row_table_get_options(b->table)->paired ? "_paired" : "");
     b->draws = 0;
     CLI_PASS(draw_entries(b, entries, RUNS, is_zipf));
     CLI_PASS(check_event(b));
@@ -174,6 +177,21 @@ static int time_catch_up(adam_bench *b)
     return CLI_OK;
 }
 
+/* On a new table, and with the same draws for each. */
+static int time_events(adam_bench *b, const ptx_row_table_options *options)
+{
+    ptx_row_table_free(b->table);
+    CLI_TRY(ptx_row_table_new(b->bench.device, options, &b->table));
+    ptx_row_step_init(&b->step);
+    b->step.event = 0;
+    b->step.decay = 1e-4F;
+    b->seed = 1;
+    CLI_PASS(time_event(b, "adam_65k", 65504, false));
+    CLI_PASS(time_event(b, "adam", 261736, false));
+    CLI_PASS(time_event(b, "adam_zipf", 262144, true));
+    return time_event(b, "adam_392k", MOST_ENTRIES, false);
+}
+
 static int run(adam_bench *b)
 {
     CLI_PASS(bench_open(&b->bench));
@@ -185,7 +203,6 @@ static int run(adam_bench *b)
     options.rows = b->table_rows /= b->shrink;
     options.dim = DIM;
     options.max_entries = MOST_ENTRIES / b->shrink + GRADIENTS;
-    CLI_TRY(ptx_row_table_new(device, &options, &b->table));
     b->host_rows = memory_zeroed(options.max_entries, sizeof(uint32_t));
     CLI_TRY(ptx_alloc(device, DRAWS * options.max_entries * sizeof(uint32_t), &b->rows));
     CLI_TRY(ptx_alloc(device, (uint64_t)options.max_entries * ROW_BYTES, &b->grad));
@@ -193,14 +210,10 @@ static int run(adam_bench *b)
         b->gradients[i / DIM][i % DIM] = bf16_from_float(random_fraction(&b->seed) - 0.5F);
     for (uint64_t e = 0; e + GRADIENTS <= options.max_entries; e += GRADIENTS)
         CLI_TRY(ptx_upload(device, b->grad + e * ROW_BYTES, b->gradients, sizeof b->gradients));
-    ptx_row_step_init(&b->step);
-    b->step.event = 0;
-    b->step.decay = 1e-4F;
-    CLI_PASS(time_event(b, "adam_65k", 65504, false));
-    CLI_PASS(time_event(b, "adam", 261736, false));
-    CLI_PASS(time_event(b, "adam_zipf", 262144, true));
-    CLI_PASS(time_event(b, "adam_392k", MOST_ENTRIES, false));
-    return time_catch_up(b);
+    CLI_PASS(time_events(b, &options));
+    CLI_PASS(time_catch_up(b));
+    options.paired = 1;
+    return time_events(b, &options);
 }
 
 int bench_adam(int argc, char **argv)
@@ -213,8 +226,8 @@ int bench_adam(int argc, char **argv)
     const cli_command command = {
         "ptxbench adam", "[options]",
         "Checks and times whole events on a table of 768 columns, each with other rows than\n"
-        "the last. The floor reads each gradient once, and reads and writes each distinct row "
-        "once.",
+        "the last. The floor reads each gradient once, and reads and writes each distinct row\n"
+        "once. The *_paired figures are of a table with that option.",
         .options = options};
     int code = bench_parse(&b.bench, &command, argc, argv, NULL);
     if (code != CLI_GO_ON)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/table/event_plan.h"
 #include "tests/reference/dense_adam.h"
 
 typedef struct rig {
@@ -113,7 +114,7 @@ static void compare_and_close(rig *r)
     upload_rows(r, (uint32_t)r->o->rows);
     assert_ok(ptx_row_table_bring_current(r->table, r->stream, r->step.event, r->device_rows,
                                           (uint32_t)r->o->rows));
-    dense_adam_compare(&r->dense, r->device, r->o->table, r->o->moment);
+    dense_adam_compare(&r->dense, r->device, r->o->table, r->o->moment, r->o->paired);
     close_rig(r);
 }
 
@@ -143,12 +144,12 @@ TEST(a_row_replays_any_number_of_missed_events)
     compare_and_close(&r);
 }
 
-/* The entries are cut into stretches, of which the last are short or empty. With no repeats, the
- * claims' searches are at their longest. */
+/* From 16 on, the entries are cut into stretches, of which the last are short or empty. With no
+ * repeats, the claims' searches are at their longest. */
 TEST(any_number_of_entries_updates_each_row_once)
 {
-    enum { MOST = 300 };
-    rig r = open_rig(test_device(), options_of(MOST, 8, MOST), 0);
+    enum { MOST = 300, ROWS = 4000 };
+    rig r = open_rig(test_device(), options_of(ROWS, 8, ROWS), 0);
     for (uint32_t entries = 1; entries <= MOST; entries += entries < 70 ? 1 : 23) {
         draw_event(&r, entries, 1);
         for (uint32_t e = 0; e < entries; e++)
@@ -164,6 +165,7 @@ TEST(any_dim_type_and_alignment)
     for (size_t i = 0; i < 2 * COUNT_OF(dims); i++) {
         ptx_row_table_options o = options_of(9, dims[i / 2], 90);
         o.grad_type = i % 3;
+        o.paired = i % 5 < 2;
         o.row_bits = i % 4 < 2 ? 32 : 64;
         rig r = open_rig(test_device(), o, i % 2);
         for (uint32_t below = 9; below > 1; below /= 2) {
@@ -196,6 +198,67 @@ TEST(one_row_can_have_a_hundred_thousand_entries)
     draw_event(&r, 100000, 1);
     run_event(&r, 100000);
     compare_and_close(&r);
+}
+
+/* Small events find the scratch as the last one left it. The largest here clear it for themselves,
+ * and drop their claims from L2. */
+TEST(events_of_any_size_can_follow_each_other)
+{
+    enum { ROWS = 300 };
+    const ptx_row_table_options huge = options_of(ROWS, 8, PTX_ADAM_MAX_ENTRIES);
+    const uint32_t kept = ptx_row_kept_entries(ptx_device_get_info(test_device()), &huge),
+                   sizes[] = {kept, kept + 1, 40, kept, kept * 3 / 2, 0, kept / 2, 33, kept};
+    rig r = open_rig(test_device(), options_of(ROWS, 8, 2 * kept), 0);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        draw_event(&r, sizes[i], ROWS);
+        for (size_t e = i; e < sizes[i]; e += 2)
+            r.rows[e] = e % 3 ? (int64_t)i : -1;
+        run_event(&r, sizes[i]);
+    }
+    compare_and_close(&r);
+}
+
+TEST(an_event_counts_on_nothing_in_the_callers_scratch)
+{
+    ptx_row_table_options o = options_of(20, 24, 100);
+    uint64_t bytes;
+    assert_ok(ptx_row_table_bytes(&o, &bytes, NULL));
+    const ptx_devptr memory = test_upload(test_device(), NULL, bytes + 16);
+    o.scratch = memory + 16;
+    assert_ok(ptx_fill(test_device(), o.scratch, 0x5a, bytes));
+    rig r = open_rig(test_device(), o, 0);
+    for (uint32_t below = 20; below; below /= 2) {
+        draw_event(&r, 100, below);
+        run_event(&r, 100);
+        assert_ok(ptx_fill_async(r.stream, o.scratch, 0, bytes));
+    }
+    compare_and_close(&r);
+    ptx_free(test_device(), memory);
+}
+
+/* The one row is hot, so it changes only in the last launch. */
+TEST(an_event_whose_launch_fails_can_be_run_again)
+{
+    ptx_device *device;
+    assert_ok(ptx_device_open("sim:threads=1", NULL, &device));
+    rig r = open_rig(device, options_of(4, 8, 40), 0);
+    size_t failures = 0;
+    for (;;) {
+        draw_event(&r, 40, 1);
+        prepare_event(&r, 40);
+        test_fail_allocation(failures + 1);
+        const ptx_status status =
+            ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 40);
+        test_fail_allocation(0);
+        if (status == PTX_OK)
+            break;
+        failures++;
+        assert_ok(ptx_row_table_restore(r.table, r.stream, r.step.event - 1));
+        assert_ok(ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 40));
+    }
+    assert_true(failures >= 3);
+    compare_and_close(&r);
+    ptx_device_close(device);
 }
 
 TEST(sums_are_in_f32_and_opposites_cancel)
@@ -239,6 +302,14 @@ TEST(what_cannot_be_run_is_refused)
     assert_fails(ptx_row_table_new(test_device(), &huge, &table), PTX_ERR_INVALID,
                  "rows is 2147483648");
     assert_fails(ptx_row_table_new(test_device(), &flat, &table), PTX_ERR_INVALID, "dim");
+    ptx_row_table_options paired = options_of(4, 8, 6);
+    paired.paired = 2;
+    assert_fails(ptx_row_table_bytes(&paired, NULL, NULL), PTX_ERR_INVALID, "paired is 2");
+    paired.paired = 1;
+    paired.last_event = 4;
+    assert_fails(ptx_row_table_bytes(&paired, NULL, NULL), PTX_ERR_INVALID, "4 bytes past moment");
+    paired.moment = 64;
+    assert_fails(ptx_row_table_bytes(&paired, NULL, NULL), PTX_ERR_INVALID, "4 bytes past moment");
     rig r = open_rig(test_device(), options_of(4, 8, 6), 0);
     for (r.step.event = 0; r.step.event <= 300; r.step.event += 300)
         assert_fails(
@@ -250,6 +321,19 @@ TEST(what_cannot_be_run_is_refused)
     r.step.eps = NAN;
     assert_fails(ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 1),
                  PTX_ERR_INVALID, "eps");
+    compare_and_close(&r);
+}
+
+TEST(options_from_before_paired_come_back_in_their_own_size)
+{
+    ptx_row_table_options o = options_of(4, 8, 6);
+    o.size = offsetof(ptx_row_table_options, paired);
+    o.paired = 7;
+    rig r = open_rig(test_device(), o, 0);
+    assert_int_equal(r.o->size, o.size);
+    assert_int_equal(r.o->paired, 0);
+    draw_event(&r, 6, 4);
+    run_event(&r, 6);
     compare_and_close(&r);
 }
 
@@ -289,6 +373,7 @@ TEST(an_event_that_does_not_rise_changes_nothing)
         assert_fails(ptx_row_table_stage(r.table, r.stream, &old), PTX_ERR_INVALID,
                      "does not rise");
     }
+    memset(r.rows, 0, 40 * sizeof *r.rows);
     prepare_event(&r, 50);
     assert_ok(ptx_capture_begin(r.stream));
     assert_ok(ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 50));
@@ -298,6 +383,8 @@ TEST(an_event_that_does_not_rise_changes_nothing)
     assert_ok(ptx_row_table_read_report(r.table, r.stream, &report));
     assert_true(report.event == 3 && report.repeated == 2 && report.unstaged == 0);
     ptx_graph_free(graph);
+    draw_event(&r, 50, 20);
+    run_event(&r, 50);
     compare_and_close(&r);
 }
 
@@ -322,6 +409,53 @@ TEST(a_table_goes_back_to_a_checkpoint)
     assert_fails(ptx_row_table_check_step(r.table, &r.step, 1), PTX_ERR_INVALID, "above 1");
     run_event(&r, 50);
     compare_and_close(&r);
+}
+
+/* Makes the rig's table anew with the other layout, on the same weights and history. */
+static void change_layout(rig *r, ptx_devptr state)
+{
+    ptx_row_table_options o = *r->o;
+    const size_t bytes = o.rows * sizeof(uint32_t);
+    uint32_t *moved = test_zeroed(2, bytes);
+    for (size_t i = 0; i < 2 * o.rows; i++) {
+        const size_t row = i / 2, apart = i % 2 * o.rows + row;
+        const ptx_devptr from = (i % 2 ? o.last_event : o.moment) + row * (o.paired ? 8 : 4);
+        assert_ok(ptx_download(r->device, moved + (o.paired ? apart : i), from, sizeof *moved));
+    }
+    assert_ok(ptx_upload(r->device, state, moved, 2 * bytes));
+    free(moved);
+    ptx_row_table_free(r->table);
+    o.paired = !o.paired;
+    o.moment = state;
+    o.last_event = state + (o.paired ? 4 : bytes);
+    o.scratch = 0;
+    assert_ok(ptx_row_table_new(r->device, &o, &r->table));
+    r->o = ptx_row_table_get_options(r->table);
+    assert_ok(ptx_row_table_restore(r->table, r->stream, r->step.event));
+}
+
+TEST(a_checkpoint_moves_into_pairs_and_back)
+{
+    enum { ROWS = 50 };
+    ptx_row_table_options o = options_of(ROWS, 24, ROWS);
+    uint64_t bytes[2];
+    for (uint32_t paired = 2; paired--;) {
+        o.paired = paired;
+        assert_ok(ptx_row_table_bytes(&o, NULL, &bytes[paired]));
+    }
+    assert_int_equal(bytes[0], bytes[1]);
+    const ptx_devptr words = test_upload(test_device(), NULL, (size_t)ROWS * 8);
+    o.history = test_upload(test_device(), NULL, o.history_length * sizeof(float));
+    rig r = open_rig(test_device(), o, 0);
+    for (int event = 1; event <= 12; event++) {
+        draw_event(&r, 20, ROWS);
+        run_event(&r, 20);
+        if (event % 5 == 0)
+            change_layout(&r, words);
+    }
+    compare_and_close(&r);
+    ptx_free(test_device(), o.history);
+    ptx_free(test_device(), words);
 }
 
 /* An event's kernels start early, and must still see what was queued just before them. */

@@ -29,6 +29,7 @@ static ptx_status open_rig(rig *g, test_rank *r, uint32_t max_owned)
     o.row_bits = 64;
     o.grad_type = r->seed % 2 ? PTX_GRAD_F32 : PTX_GRAD_BF16;
     o.stochastic = r->seed % 2;
+    o.size = r->seed % 2 ? offsetof(ptx_row_table_options, paired) : sizeof o;
     ptx_row_step_init(&g->step);
     g->step.event = 0;
     expect_ok(ptx_row_table_new(r->device, &o, &g->whole));
@@ -104,6 +105,7 @@ static void compare_shard(const rig *g)
     const ptx_row_table_options *shard =
                                     ptx_row_table_get_options(ptx_sharded_table_shard(g->sharded)),
                                 *whole = ptx_row_table_get_options(g->whole);
+    expect(shard->size == whole->size);
     expect_same(g, shard->table, whole->table + shard->first_row * ROW_BYTES,
                 shard->rows * ROW_BYTES);
     expect_same(g, shard->moment, whole->moment + shard->first_row * 4, shard->rows * 4);

@@ -66,13 +66,16 @@ static void print_adam(const run *r)
 {
     for (size_t i = 0; i < r->count; i++) {
         const kept_figure *event = &r->figures[i];
-        if (!after(event, "adam") || event->floor == 0)
+        if (!after(event, "adam") || event->floor == 0 || strstr(event->name, "_paired"))
             continue;
         markdown_text("%s, %s", markdown_number(strtod(event->note, NULL)).text,
                       after(event, "adam_zipf") ? "Zipf" : "uniform");
-        markdown_value(event->value, " µs");
+        const kept_figure *layouts[] = {event, tables_find(r, 0, "%s_paired", event->name)};
         markdown_value(event->floor, " µs");
-        markdown_percent(event->floor, event->value);
+        for (size_t layout = 0; layout < 2; layout++) {
+            markdown_value(layouts[layout]->value, " µs");
+            markdown_percent(event->floor, layouts[layout]->value);
+        }
         markdown_end_row();
     }
 }
@@ -117,7 +120,8 @@ void tables_of_kernels(tables *t)
          print_sampling},
         {"gemm", "Matrix products, in TFLOP/s (cuBLAS)", "M x N x K | bf16 | f16 | tf32 | f32",
          bench_gemm, print_products},
-        {"adam", "Row-sparse Adam", "Entries | Event | Floor | Of the floor's rate", bench_adam,
+        {"adam", "Row-sparse Adam",
+         "Entries | Floor | Event | Of the floor's rate | Paired | Of the floor's rate", bench_adam,
          print_adam},
         {"wire", "The wire, in GB/s",
          "Size | In-process exchange (a plain copy) | Over NCCL (bare, non-blocking) | Over NCCL "

@@ -1,0 +1,50 @@
+#include "event_plan.h"
+
+#include "kernels_spec/common/warp.h"
+
+enum { ABREAST_BITS = 3 };
+
+/* That spares the event a launch. But the claims may go to memory and back meanwhile, which for
+ * more entries would take longer. */
+uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table_options *o)
+{
+    return least((uint32_t)(device->l2_bytes / 24 / CLAIM_BYTES), o->max_entries);
+}
+
+/* Entries often come as sorted runs, one from each rank. Taken abreast, those meet a part of the
+ * table together, and share their trips to the lines of its state. That pays once there is an entry
+ * for one line in eight. */
+static void plan_stretches(const ptx_row_table_options *o, uint32_t entries, ptx_row_plan *plan)
+{
+    const uint64_t lines = o->rows * (o->paired ? 8 : 4) / PTX_ROW_LINE_BYTES;
+    plan->stretch_bits = entries > lines / 8 ? ABREAST_BITS : 0;
+    plan->stretch = round_up(ceil_div(entries, 1U << plan->stretch_bits), PTX_ROW_UPDATE_WARPS);
+}
+
+/* Rows that fill over three eighths of L2 are gone again before their turn. They come at less than
+ * memory's peak rate, since they push out rows that must be written. An event of short rows is
+ * bound by its warps and not by memory, so prefetching would only hold it up. */
+static void plan_foresight(const ptx_device_info *device, const ptx_row_table_options *o,
+                           uint32_t entries, ptx_row_plan *plan)
+{
+    const uint64_t entry_bytes = (uint64_t)o->dim * (o->grad_type == PTX_GRAD_F32 ? 6 : 4);
+    if (!device->memory_rate || plan->wave * entry_bytes < device->l2_bytes / 8)
+        return;
+    plan->foreseen =
+        least((uint32_t)(device->l2_bytes * 3 / 8 / entry_bytes), least(2 * plan->wave, entries));
+    plan->glimpsed = least(plan->foreseen / 4, entries / 32);
+    plan->seers = plan->wave / 2;
+    plan->foresight_ns = (uint32_t)(1e9 * (double)(plan->foreseen * entry_bytes) /
+                                    (0.75 * (double)device->memory_rate));
+}
+
+void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
+                        uint32_t entries, ptx_row_plan *plan)
+{
+    plan->wave = device->sm_count * PTX_ROW_RESIDENT_WARPS;
+    /* A small event's claims stay in L2 anyway. They may start in the middle of a line. */
+    plan->spent_lines =
+        entries > 4 * plan->wave ? entries / (PTX_ROW_LINE_BYTES / CLAIM_BYTES) - 1 : 0;
+    plan_stretches(o, entries, plan);
+    plan_foresight(device, o, entries, plan);
+}

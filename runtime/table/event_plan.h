@@ -1,0 +1,18 @@
+/* How an event of the row table goes about its work, by its size and the device. */
+#ifndef PTXGEN_RUNTIME_TABLE_EVENT_PLAN_H
+#define PTXGEN_RUNTIME_TABLE_EVENT_PLAN_H
+
+#include <ptxgen/row_table.h>
+
+#include "kernels_spec/adam/event.h"
+
+enum { CLAIM_BYTES = PTX_ROW_CLAIMS_PER_ENTRY * sizeof(uint32_t) /* of an entry */ };
+
+/* The largest event for which the one before clears the scratch. */
+uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table_options *o);
+
+/* Sets all but `kept`. */
+void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
+                        uint32_t entries, ptx_row_plan *plan);
+
+#endif
