@@ -85,7 +85,7 @@ void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
     }
     ptx_row_glimpse(k, spec->dim, false);
     lead_next_kernels(k);
-    PTX_IF(k, ptx_eq(e, ptx_and(ptx_add(entries, WARP_SIZE - 1), -WARP_SIZE))) {
+    PTX_IF(k, ptx_eq(e, round_up_val(entries, WARP_SIZE))) {
         ptx_row_start_event(k);
     }
     ptx_var row = ptx_var_from(k, ptx_u32(k, PTX_ADAM_NONE));

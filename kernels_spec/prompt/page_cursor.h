@@ -7,17 +7,12 @@
 #define PTXGEN_KERNELS_SPEC_PROMPT_PAGE_CURSOR_H
 
 #include "kernels_spec/common/partitions.h"
+#include "kernels_spec/formats/parts.h"
 
 typedef struct page_cursor {
     ptx_val at;      /* a pointer to u8 */
     ptx_val seconds; /* the window's, rotated for pages_from */
 } page_cursor;
-
-/* Bit by bit. */
-static inline ptx_val select_bits(ptx_val mask, ptx_val if_set, ptx_val if_clear)
-{
-    return PTX_EVAL(ptx_fn_of(mask), PTX_U32, "lop3.b32", mask, if_set, if_clear, 0xca);
-}
 
 static inline ptx_val with_low_address(ptx_val pointer, ptx_val low)
 {
@@ -58,16 +53,17 @@ static inline ptx_val pages_from(const page_cursor *c, ptx_val pointer)
 static inline ptx_val near_cursor(const page_cursor *c, ptx_val bytes)
 {
     ptx_val pages = pages_from(c, c->at), sum = ptx_offset(c->at, bytes);
-    return with_low_address(sum, select_bits(low_address(sum), ptx_or(pages, ~L2_PAGE),
-                                             ptx_and(ptx_shr(pages, 1), L2_PAGE)));
+    ptx_val low = low_address(sum), if_same = ptx_or(pages, ~L2_PAGE),
+            if_next = ptx_and(ptx_shr(pages, 1), L2_PAGE);
+    return with_low_address(sum,
+                            BITWISE((BIT_A & BIT_B) | (~BIT_A & BIT_C), low, if_same, if_next));
 }
 
 /* And to any other in the window. */
 static inline ptx_val far_from_cursor(const page_cursor *c, ptx_val bytes)
 {
     ptx_val sum = ptx_offset(c->at, cursor_distance(bytes));
-    return with_low_address(
-        sum, select_bits(ptx_u32(ptx_fn_of(sum), L2_PAGE), pages_from(c, sum), low_address(sum)));
+    return with_low_address(sum, merge_bits(L2_PAGE, pages_from(c, sum), low_address(sum)));
 }
 
 #endif

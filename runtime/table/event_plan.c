@@ -16,7 +16,7 @@ uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table
  * for one line in eight. */
 static void plan_stretches(const ptx_row_table_options *o, uint32_t entries, ptx_row_plan *plan)
 {
-    const uint64_t lines = o->rows * (o->paired ? 8 : 4) / PTX_ROW_LINE_BYTES;
+    const uint64_t lines = o->rows * moment_pitch(o) / PTX_ROW_LINE_BYTES;
     plan->stretch_bits = entries > lines / 8 ? ABREAST_BITS : 0;
     plan->stretch = round_up(ceil_div(entries, 1U << plan->stretch_bits), PTX_ROW_UPDATE_WARPS);
 }
@@ -27,7 +27,7 @@ static void plan_stretches(const ptx_row_table_options *o, uint32_t entries, ptx
 static void plan_foresight(const ptx_device_info *device, const ptx_row_table_options *o,
                            uint32_t entries, ptx_row_plan *plan)
 {
-    const uint64_t entry_bytes = (uint64_t)o->dim * (o->grad_type == PTX_GRAD_F32 ? 6 : 4);
+    const uint64_t entry_bytes = (uint64_t)o->dim * (2 + grad_bytes(o));
     if (!device->memory_rate || plan->wave * entry_bytes < device->l2_bytes / 8)
         return;
     plan->foreseen =

@@ -8,6 +8,17 @@
 
 enum { CLAIM_BYTES = PTX_ROW_CLAIMS_PER_ENTRY * sizeof(uint32_t) /* of an entry */ };
 
+static inline unsigned grad_bytes(const ptx_row_table_options *o)
+{
+    return o->grad_type == PTX_GRAD_F32 ? 4 : 2;
+}
+
+/* From a row's moment to the next one's. */
+static inline unsigned moment_pitch(const ptx_row_table_options *o)
+{
+    return o->paired ? 8 : 4;
+}
+
 /* The largest event for which the one before clears the scratch. */
 uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table_options *o);
 

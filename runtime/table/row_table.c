@@ -65,11 +65,6 @@ void ptx_row_step_init_sized(ptx_row_step *step, size_t size)
 
 /* ---- Memory ---- */
 
-static unsigned grad_bytes(const ptx_row_table *t)
-{
-    return t->options.grad_type == PTX_GRAD_F32 ? 4 : 2;
-}
-
 /* Each block of close_event has a row of sums. */
 static uint32_t hot_blocks(uint32_t entries, uint32_t dim)
 {
@@ -103,7 +98,7 @@ static void list_arrays(ptx_row_table_options *o, table_array arrays[ARRAY_COUNT
     ptx_row_event_args parts;
     arrays[TABLE] = (table_array){"table", &o->table, o->rows * o->dim * 2, 2};
     arrays[MOMENT] =
-        (table_array){"moment", &o->moment, o->rows * (o->paired ? 8 : 4), o->paired ? 8 : 4};
+        (table_array){"moment", &o->moment, o->rows * moment_pitch(o), moment_pitch(o)};
     arrays[LAST_EVENT] =
         (table_array){"last_event", &o->last_event, o->paired ? 0 : o->rows * 4, 4};
     arrays[HISTORY] = (table_array){"history", &o->history, (uint64_t)o->history_length * 4, 4};
@@ -409,7 +404,7 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
 {
     PTX_TRY(check_rows(call, t, stream, rows, entries));
     PTX_TRY(check_entries(call, t, entries));
-    PTX_TRY(check_array(call, "grad", grad, grad_bytes(t), entries));
+    PTX_TRY(check_array(call, "grad", grad, grad_bytes(&t->options), entries));
     ptx_row_event_args args = t->args;
     args.rows = rows;
     args.grad = grad;
