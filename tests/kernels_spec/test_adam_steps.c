@@ -65,13 +65,14 @@ TEST(claim_merge_and_update_are_right_on_any_grid)
                              test_launch(2, 10)};
     launches[3].grid[1] = 3;
     launches[3].block[2] = 7;
-    for (size_t i = 0; i < COUNT_OF(launches); i++) {
+    for (size_t turn = 0; turn < 2 * COUNT_OF(launches); turn++) {
+        const size_t i = turn / 2;
         test_rng rng = {i};
         dense_adam dense = dense_adam_new(ROWS, DIM, &rng);
         const ptx_devptr memory = test_upload(test_device(), NULL, 7 << 12);
         const adam_state s = {memory,
                               memory + (1 << 12),
-                              memory + (i % 2 ? (1 << 12) + 4 : 2 << 12),
+                              memory + (turn % 2 ? (1 << 12) + 4 : 2 << 12),
                               memory + (3 << 12),
                               memory + (4 << 12),
                               memory + (5 << 12),

@@ -144,28 +144,32 @@ TEST(a_row_replays_any_number_of_missed_events)
     compare_and_close(&r);
 }
 
-/* From 16 on, the entries are cut into stretches, of which the last are short or empty. With no
- * repeats, the claims' searches are at their longest. */
+/* The entries are cut into stretches, of which the last are short or empty; in the larger table,
+ * only from 16 on. With no repeats, the claims' searches are at their longest. */
 TEST(any_number_of_entries_updates_each_row_once)
 {
-    enum { MOST = 300, ROWS = 4000 };
-    rig r = open_rig(test_device(), options_of(ROWS, 8, ROWS), 0);
-    for (uint32_t entries = 1; entries <= MOST; entries += entries < 70 ? 1 : 23) {
-        draw_event(&r, entries, 1);
-        for (uint32_t e = 0; e < entries; e++)
-            r.rows[e] = (7 * e + entries) % MOST;
-        run_event(&r, entries);
+    enum { MOST = 300 };
+    const uint32_t rows[] = {MOST, 4000};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        rig r = open_rig(test_device(), options_of(rows[i], 8, rows[i]), 0);
+        for (uint32_t entries = 1; entries <= MOST; entries += entries < 70 ? 1 : 23) {
+            draw_event(&r, entries, 1);
+            for (uint32_t e = 0; e < entries; e++)
+                r.rows[e] = (7 * e + entries) % MOST;
+            run_event(&r, entries);
+        }
+        compare_and_close(&r);
     }
-    compare_and_close(&r);
 }
 
 TEST(any_dim_type_and_alignment)
 {
     const uint32_t dims[] = {1, 2, 7, 8, 9, 255, 256, 264, 768, 1024, 1032, 1536, 2051};
-    for (size_t i = 0; i < 2 * COUNT_OF(dims); i++) {
+    for (size_t turn = 0; turn < 4 * COUNT_OF(dims); turn++) {
+        const size_t i = turn / 2;
         ptx_row_table_options o = options_of(9, dims[i / 2], 90);
         o.grad_type = i % 3;
-        o.paired = i % 5 < 2;
+        o.paired = turn % 2;
         o.row_bits = i % 4 < 2 ? 32 : 64;
         rig r = open_rig(test_device(), o, i % 2);
         for (uint32_t below = 9; below > 1; below /= 2) {
