@@ -5,7 +5,13 @@ enum { LINKS_AHEAD = 256, COLUMNS_AHEAD = 1024 };
 
 static void prefetch_start(ptx_fn *k, const char *matrix, ptx_val index, uint32_t dim)
 {
-    ptx_row_prefetch(ptx_adam_row_at(ptx_arg(k, matrix), index, dim), least(dim, COLUMNS_AHEAD));
+    ptx_val start = ptx_adam_row_at(ptx_arg(k, matrix), index, dim);
+    const uint32_t step = ptx_adam_elements_in(start, PREFETCH_BYTES);
+    PTX_FOR(k, column, ptx_mul(lane_in_warp(k), step), least(dim, COLUMNS_AHEAD),
+            WARP_SIZE * step) {
+        ptx_nounroll(k);
+        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(start, column)));
+    }
 }
 
 /* A chain is walked, and its gradients are summed, one after the other. So what the row needs goes
@@ -49,11 +55,11 @@ static void prefetch_links(ptx_fn *k, ptx_val e)
  * start to clear them. */
 static void discard_claims(ptx_fn *k)
 {
-    PTX_IF(k, ptx_lt(ptx_sreg(k, PTX_CTAID_X),
+    PTX_IF(k, ptx_lt(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)),
                      ptx_div(PLAN(k, spent_lines), PTX_ROW_UPDATE_WARPS * WARP_SIZE))) {
         ptx_val start = ptx_and(ptx_add(ptx_to_int(ptx_arg(k, "claims")), PTX_ROW_LINE_BYTES - 1),
                                 -PTX_ROW_LINE_BYTES);
-        ptx_val line = ptx_mad_wide(thread_in_grid(k), PTX_ROW_LINE_BYTES, start);
+        ptx_val line = ptx_mad_wide(thread_past_seers(k), PTX_ROW_LINE_BYTES, start);
         PTX_INST(k, "discard.global.L2", ptx_addr(ptx_to_pointer(PTX_GLOBAL, PTX_U8, line)),
                  PTX_ROW_LINE_BYTES);
         ptx_fence(k, PTX_GPU);
@@ -81,11 +87,11 @@ void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
     ptx_reqntid(k, PTX_ROW_UPDATE_WARPS * WARP_SIZE);
     if (ptx_sm(m) <= 90 && spec->dim <= 768 && spec->grad_type != PTX_GRAD_F32)
         ptx_minnctapersm(k, PTX_ROW_RESIDENT_WARPS / PTX_ROW_UPDATE_WARPS);
+    ptx_row_foresee(k, spec->dim, PLAN(k, glimpsed), PLAN(k, foreseen));
     ptx_val lane = lane_in_warp(k),
-            turn = ptx_mad(ptx_sreg(k, PTX_CTAID_X), PTX_ROW_UPDATE_WARPS,
+            turn = ptx_mad(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)), PTX_ROW_UPDATE_WARPS,
                            ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE)),
             e = entry_in_turn(k, turn);
-    ptx_row_foresee(k, spec->dim, turn);
     ptx_await_previous_kernel(k);
     discard_claims(k);
     ptx_start_next_kernel(k);

@@ -104,14 +104,16 @@ static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "open_event", &k);
     lead_next_kernels(k);
-    ptx_val entries = ptx_max(ptx_arg(k, "entries"), PLAN(k, kept)), zero = ptx_u32(k, 0);
+    ptx_val entries = ptx_arg(k, "entries"), zero = ptx_u32(k, 0);
     PTX_IF(k, ptx_eq(thread_in_grid(k), 0)) {
         clear_hot_counts(k);
     }
     clear_claims(k, entries);
     PTX_FOR(k, e, thread_in_grid(k), entries, threads_in_grid(k)) {
         ptx_store(k, link_of(k, e), 0, ptx_vec(zero, zero));
-        ptx_store(k, ptx_arg(k, "rooms"), e, 0);
+        PTX_IF(k, ptx_eq(PLAN(k, kept), 0)) {
+            ptx_store(k, ptx_arg(k, "rooms"), e, 0);
+        }
     }
 }
 

@@ -9,7 +9,8 @@
  * row would cost two random accesses to memory for each entry.
  *
  * In a clear scratch the claims are all ones, and the roles, rooms and counts of hot rows are zero.
- * Every event leaves it so for the first `kept` entries, even one that changes no row.
+ * Every event leaves it so for the first `kept` entries, and the rooms for all, even one that
+ * changes no row. With a `kept` of 0, nothing is counted on.
  *
  * All four take a ptx_row_event_args. So does stage_event, which only saves the scalars. */
 #ifndef PTXGEN_KERNELS_SPEC_ADAM_EVENT_H
@@ -20,10 +21,11 @@
 enum {
     PTX_ROW_WARP_ENTRIES = 32,    /* the most entries of a row that is not hot */
     PTX_ROW_ORDER_PER_ENTRY = 4,  /* a hot row takes fewer places in `order` */
-    PTX_ROW_CLAIMS_PER_ENTRY = 8, /* sparse, since the longest search holds up the event */
+    PTX_ROW_CLAIMS_PER_ENTRY = 4, /* more would shorten searches, but crowd L2 */
     PTX_ROW_ENTRY_THREADS = 256,  /* the block of open_event and link_entries */
     PTX_ROW_UPDATE_WARPS = 4,     /* the block of update_rows, which has neighbouring entries */
     PTX_ROW_RESIDENT_WARPS = 28,  /* of update_rows, on an SM */
+    PTX_ROW_SEER_TURNS = 16,      /* that a seer's warp sends to L2 at once */
     PTX_ROW_LINE_BYTES = 128      /* of L2 */
 };
 
@@ -54,9 +56,10 @@ typedef struct ptx_row_plan {
     uint32_t stretch_bits, stretch; /* the logarithm of their number, and their length */
     uint32_t spent_lines;           /* of the claims, which are dropped from L2 */
     /* foresight.c sends the rows of the first turns to L2 early. */
-    uint32_t glimpsed, foreseen;
-    uint32_t seers, wave;  /* warps: those that foresee, and all that are resident at once */
-    uint32_t foresight_ns; /* that all foreseen turns would take at the seers' pace */
+    uint32_t glimpsed, foreseen; /* turns, by link_entries and by both kernels together */
+    uint32_t seers;              /* the blocks that do so, which lead either grid */
+    uint32_t pace_ns;            /* from one of their warps to the next */
+    uint32_t lead;               /* in turns, with which the warps of update_rows take over */
 } ptx_row_plan;
 
 typedef struct ptx_row_event_args {

@@ -40,6 +40,12 @@ static inline ptx_val thread_in_grid(ptx_fn *k)
     return ptx_mad(ptx_sreg(k, PTX_CTAID_X), ptx_sreg(k, PTX_NTID_X), ptx_sreg(k, PTX_TID_X));
 }
 
+static inline ptx_val thread_past_seers(ptx_fn *k)
+{
+    return ptx_mad(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)), ptx_sreg(k, PTX_NTID_X),
+                   ptx_sreg(k, PTX_TID_X));
+}
+
 /* That of a warp of update_rows; a few turns have one out of range. They go from the last entry to
  * the first, since L2 still holds the gradients that were written last. */
 static inline ptx_val entry_in_turn(ptx_fn *k, ptx_val turn)
@@ -82,12 +88,11 @@ void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role);
 /* For all of close_event's threads, if `count` is not 0. */
 void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count);
 
-/* ---- foresight.c; each for a whole warp ---- */
+/* ---- foresight.c ---- */
 
-void ptx_row_prefetch(ptx_val start, uint32_t columns);
-/* Gradients need no row numbers, and so no wait for the kernel before. */
-void ptx_row_glimpse(ptx_fn *k, uint32_t dim, bool of_weights);
-void ptx_row_foresee(ptx_fn *k, uint32_t dim, ptx_val own_turn);
+/* A grid's seers send the rows of these turns to L2, and return. */
+void ptx_row_foresee(ptx_fn *k, uint32_t dim, ptx_val first, ptx_val end);
+/* For a whole warp of update_rows. */
 void ptx_row_taper(ptx_fn *k, uint32_t dim, ptx_val own_turn);
 
 #endif

@@ -1,14 +1,16 @@
-/* Memory would idle while the entries are linked, so the rows of the first turns go to L2 then.
+/* Memory would idle between two events and while the entries are linked, so the rows of the first
+ * turns go to L2 then.
  *
- * link_entries glimpses the very first as it starts. The first warps of update_rows, its seers, go
- * on at memory's pace, and its later warps give that lead up by degrees. All of it takes dependent
- * launches, and so sm_90 or later. */
+ * The first blocks of link_entries are seers, which glimpse the very first turns at memory's pace.
+ * Those of update_rows go on from there, and its later warps give that lead up by degrees. All of
+ * it takes dependent launches, and so sm_90 or later. */
 #include "event_frame.h"
 
 enum {
     MOST_POLLS = 1000,
     POLL_NS = 30,
-    TAPER = 5 /* the lead shrinks by one turn in so many */
+    BULK_BYTES = 16, /* the unit of a bulk prefetch */
+    TAPER = 5        /* the lead shrinks by one turn in so many */
 };
 
 static bool has_foresight(ptx_fn *k)
@@ -16,49 +18,22 @@ static bool has_foresight(ptx_fn *k)
     return ptx_sm(ptx_module_of(k)) >= 90;
 }
 
-void ptx_row_prefetch(ptx_val start, uint32_t columns)
+static void prefetch_row(ptx_fn *k, const char *matrix, ptx_val index, uint32_t dim)
 {
-    ptx_fn *k = ptx_fn_of(start);
-    const uint32_t step = ptx_adam_elements_in(start, PREFETCH_BYTES);
-    PTX_FOR(k, column, ptx_mul(lane_in_warp(k), step), columns, WARP_SIZE * step) {
-        ptx_nounroll(k);
-        PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_offset(start, column)));
-    }
+    ptx_val row = ptx_adam_row_at(ptx_arg(k, matrix), index, dim);
+    const uint32_t units = dim / ptx_adam_elements_in(row, BULK_BYTES);
+    if (units)
+        PTX_INST(
+            k, "cp.async.bulk.prefetch.L2.global",
+            ptx_addr(ptx_to_pointer(PTX_GLOBAL, PTX_U8, ptx_and(ptx_to_int(row), -BULK_BYTES))),
+            units * BULK_BYTES);
 }
 
-static void prefetch_gradient(ptx_fn *k, uint32_t dim, ptx_val e)
-{
-    PTX_IF(k, ptx_lt(e, ptx_arg(k, "entries"))) {
-        ptx_row_prefetch(ptx_adam_row_at(ptx_arg(k, "grad"), e, dim), dim);
-    }
-}
-
-static void prefetch_weights(ptx_fn *k, uint32_t dim, ptx_val row)
+static void prefetch_entry(ptx_fn *k, uint32_t dim, ptx_val e, ptx_val row)
 {
     PTX_IF(k, ptx_ne(row, PTX_ADAM_NONE)) {
-        ptx_row_prefetch(ptx_adam_row_at(ptx_arg(k, "table"), row, dim), dim);
-    }
-}
-
-/* A turn with no entry gets the last one's. */
-static ptx_val row_near(ptx_fn *k, ptx_val e)
-{
-    return ptx_adam_row_of(k, ptx_min(e, ptx_sub(ptx_arg(k, "entries"), 1)));
-}
-
-void ptx_row_glimpse(ptx_fn *k, uint32_t dim, bool of_weights)
-{
-    if (!has_foresight(k))
-        return;
-    ptx_val blocks = ptx_sreg(k, PTX_NCTAID_X),
-            first = ptx_mad(ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE), blocks,
-                            ptx_sreg(k, PTX_CTAID_X));
-    PTX_IF(k, ptx_lt(first, PLAN(k, glimpsed))) {
-        ptx_val e = entry_in_turn(k, first);
-        if (of_weights)
-            prefetch_weights(k, dim, row_near(k, e));
-        else
-            prefetch_gradient(k, dim, e);
+        prefetch_row(k, "grad", e, dim);
+        prefetch_row(k, "table", row, dim);
     }
 }
 
@@ -69,26 +44,30 @@ static ptx_val nanoseconds(ptx_fn *k)
     return ptx_cvt(PTX_U32, now);
 }
 
-/* A burst would hold up the linking. */
-void ptx_row_foresee(ptx_fn *k, uint32_t dim, ptx_val own_turn)
+/* A thread for each turn. A burst would hold up the linking, and the end of the kernel before. That
+ * one may still be writing `rows`, which costs no more than a prefetch in vain. */
+void ptx_row_foresee(ptx_fn *k, uint32_t dim, ptx_val first, ptx_val end)
 {
     if (!has_foresight(k))
         return;
-    PTX_IF(k, ptx_lt(own_turn, PLAN(k, seers))) {
-        ptx_val start = nanoseconds(k), glimpsed = PLAN(k, glimpsed);
-        PTX_FOR(k, turn, ptx_add(own_turn, glimpsed), PLAN(k, foreseen), PLAN(k, seers)) {
+    ptx_val block = ptx_sreg(k, PTX_CTAID_X), seers = PLAN(k, seers);
+    PTX_IF(k, ptx_lt(block, seers)) {
+        ptx_start_next_kernel(k);
+        ptx_val start = nanoseconds(k),
+                warp = ptx_mad(ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE), seers, block),
+                turn = ptx_add(ptx_mad(warp, PTX_ROW_SEER_TURNS, first), lane_in_warp(k)),
+                e = entry_in_turn(k, turn);
+        ptx_return_if(k, ptx_ge(lane_in_warp(k), PTX_ROW_SEER_TURNS));
+        ptx_return_if(k, ptx_or(ptx_ge(turn, end), ptx_ge(e, ptx_arg(k, "entries"))));
+        ptx_val row = ptx_adam_row_of(k, e);
+        PTX_FOR(k, polls, 0, MOST_POLLS, 1) {
             ptx_nounroll(k);
-            ptx_val e = entry_in_turn(k, turn), row = row_near(k, e),
-                    due = ptx_div(ptx_mul(ptx_sub(turn, glimpsed), PLAN(k, foresight_ns)),
-                                  PLAN(k, foreseen));
-            PTX_FOR(k, polls, 0, MOST_POLLS, 1) {
-                ptx_nounroll(k);
-                ptx_break_if(k, ptx_ge(ptx_sub(nanoseconds(k), start), due));
-                PTX_INST(k, "nanosleep.u32", POLL_NS);
-            }
-            prefetch_gradient(k, dim, e);
-            prefetch_weights(k, dim, row);
+            ptx_break_if(k,
+                         ptx_ge(ptx_sub(nanoseconds(k), start), ptx_mul(warp, PLAN(k, pace_ns))));
+            PTX_INST(k, "nanosleep.u32", POLL_NS);
         }
+        prefetch_entry(k, dim, e, row);
+        ptx_return(k);
     }
 }
 
@@ -97,11 +76,11 @@ void ptx_row_taper(ptx_fn *k, uint32_t dim, ptx_val own_turn)
 {
     if (!has_foresight(k))
         return;
-    ptx_val wave = PLAN(k, wave), past = ptx_sub(own_turn, wave),
-            lead = ptx_sub(ptx_max(PLAN(k, foreseen), wave), wave);
-    PTX_IF(k, ptx_lt(past, ptx_mul(lead, TAPER))) {
+    ptx_val lead = PLAN(k, lead), past = ptx_sub(ptx_add(own_turn, lead), PLAN(k, foreseen));
+    PTX_IF(k, ptx_and(ptx_lt(past, ptx_mul(lead, TAPER)), ptx_eq(lane_in_warp(k), 0))) {
         ptx_val e = entry_in_turn(k, ptx_sub(ptx_add(own_turn, lead), ptx_div(past, TAPER)));
-        prefetch_gradient(k, dim, e);
-        prefetch_weights(k, dim, row_near(k, e));
+        PTX_IF(k, ptx_lt(e, ptx_arg(k, "entries"))) {
+            prefetch_entry(k, dim, e, ptx_adam_row_of(k, e));
+        }
     }
 }

@@ -35,24 +35,27 @@ static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
 
 /* The first entry to take a place for its row in the hash table leads that row. The bits that its
  * number leaves free are from the row's hash, so that most other rows pass on without a load.
- * Searches go by different strides, so as not to join; each meets more places than there are
- * entries. */
+ *
+ * The longest search holds up the event. So each probe is in another part of the table, half the
+ * size of the last and far emptier, where few collide again. The first part has room for all. */
 static void claim_row(ptx_fn *k, ptx_val e, ptx_val row, ptx_var leader)
 {
-    ptx_val entries = ptx_arg(k, "entries"), places = ptx_mul(entries, PTX_ROW_CLAIMS_PER_ENTRY);
-    ptx_val hash = ptx_mix(row), mark = ptx_shl(hash, ptx_add(ptx_bfind(entries), 1));
-    ptx_val stride = ptx_add(ptx_rem(hash, PTX_ROW_CLAIMS_PER_ENTRY - 1), 1);
-    ptx_var place = ptx_var_from(k, ptx_mul_hi(hash, places)), seen = ptx_var_new(k, PTX_U32);
+    enum { PARTS = 4 };
+    ptx_val entries = ptx_arg(k, "entries");
+    ptx_var probe = ptx_var_from(k, ptx_u32(k, 0)), seen = ptx_var_new(k, PTX_U32);
     PTX_LOOP(k) {
-        ptx_cas(k, seen, ptx_offset(ptx_arg(k, "claims"), place), PTX_ADAM_NONE, ptx_or(mark, e),
-                0);
+        ptx_val hash = ptx_mix(ptx_mad(probe, 0x9e3779b9U, row)),
+                mark = ptx_shl(hash, ptx_add(ptx_bfind(entries), 1)),
+                part =
+                    ptx_shr(ptx_mul(entries, PTX_ROW_CLAIMS_PER_ENTRY / 2), ptx_rem(probe, PARTS));
+        ptx_cas(k, seen, ptx_offset(ptx_arg(k, "claims"), ptx_add(part, ptx_mul_hi(hash, part))),
+                PTX_ADAM_NONE, ptx_or(mark, e), 0);
         ptx_set(k, leader, ptx_select(ptx_eq(seen, PTX_ADAM_NONE), e, ptx_xor(seen, mark)));
         ptx_break_if(k, ptx_eq(seen, PTX_ADAM_NONE));
         PTX_IF(k, ptx_lt(leader, entries)) {
             ptx_break_if(k, ptx_eq(ptx_adam_row_of(k, ptx_get(leader)), row));
         }
-        ptx_val next = ptx_add(place, stride);
-        ptx_set(k, place, ptx_select(ptx_ge(next, places), ptx_sub(next, places), next));
+        ptx_set(k, probe, ptx_add(probe, 1));
     }
 }
 
@@ -79,24 +82,21 @@ void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "link_entries", &k);
-    ptx_val e = thread_in_grid(k), entries = ptx_arg(k, "entries");
+    ptx_row_foresee(k, spec->dim, ptx_u32(k, 0), PLAN(k, glimpsed));
+    ptx_val e = thread_past_seers(k), entries = ptx_arg(k, "entries");
     PTX_IF(k, ptx_lt(e, entries)) {
         prefetch_scratch(k, spec, e);
     }
-    ptx_row_glimpse(k, spec->dim, false);
     lead_next_kernels(k);
     PTX_IF(k, ptx_eq(e, round_up_val(entries, WARP_SIZE))) {
         ptx_row_start_event(k);
     }
-    ptx_var row = ptx_var_from(k, ptx_u32(k, PTX_ADAM_NONE));
-    PTX_IF(k, ptx_lt(e, entries)) {
-        ptx_set(k, row, ptx_adam_row_of(k, e));
-    }
-    ptx_row_glimpse(k, spec->dim, true);
+    ptx_return_if(k, ptx_ge(e, entries));
+    ptx_val row = ptx_adam_row_of(k, e);
     ptx_return_if(k, ptx_eq(row, PTX_ADAM_NONE));
 
     ptx_var leader = ptx_var_new(k, PTX_U32);
-    claim_row(k, e, ptx_get(row), leader);
+    claim_row(k, e, row, leader);
     PTX_IF(k, ptx_ne(leader, e)) {
         join_leader(k, e, ptx_get(leader));
     }

@@ -4,6 +4,12 @@
 
 enum { ABREAST_BITS = 3 };
 
+/* The warps of update_rows that are resident at once. */
+static uint32_t wave_of(const ptx_device_info *device)
+{
+    return device->sm_count * PTX_ROW_RESIDENT_WARPS;
+}
+
 /* That spares the event a launch. But the claims may go to memory and back meanwhile, which for
  * more entries would take longer. */
 uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table_options *o)
@@ -21,30 +27,31 @@ static void plan_stretches(const ptx_row_table_options *o, uint32_t entries, ptx
     plan->stretch = round_up(ceil_div(entries, 1U << plan->stretch_bits), PTX_ROW_UPDATE_WARPS);
 }
 
-/* Rows that fill over three eighths of L2 are gone again before their turn. They come at less than
- * memory's peak rate, since they push out rows that must be written. An event of short rows is
- * bound by its warps and not by memory, so prefetching would only hold it up. */
+/* Rows that fill over half of L2 are gone again before their turn. They come at the pace of the
+ * update itself, whose last rows are still being written. An event of short rows is bound by its
+ * warps and not by memory, so prefetching would only hold it up. */
 static void plan_foresight(const ptx_device_info *device, const ptx_row_table_options *o,
                            uint32_t entries, ptx_row_plan *plan)
 {
-    const uint64_t entry_bytes = (uint64_t)o->dim * (2 + grad_bytes(o));
-    if (!device->memory_rate || plan->wave * entry_bytes < device->l2_bytes / 8)
+    const uint32_t wave = wave_of(device);
+    const uint64_t read = (uint64_t)o->dim * (2 + grad_bytes(o)), moved = read + 2ULL * o->dim;
+    if (device->sm < 90 || !device->memory_rate || wave * read < device->l2_bytes / 8)
         return;
-    plan->foreseen =
-        least((uint32_t)(device->l2_bytes * 3 / 8 / entry_bytes), least(2 * plan->wave, entries));
-    plan->glimpsed = least(plan->foreseen / 4, entries / 32);
-    plan->seers = plan->wave / 2;
-    plan->foresight_ns = (uint32_t)(1e9 * (double)(plan->foreseen * entry_bytes) /
-                                    (0.75 * (double)device->memory_rate));
+    plan->foreseen = least((uint32_t)(device->l2_bytes / 2 / read), least(wave * 9 / 4, entries));
+    plan->glimpsed = plan->foreseen * 3 / 8;
+    plan->lead = least(plan->foreseen * 3 / 10, most(plan->foreseen, wave) - wave);
+    plan->seers =
+        ceil_div(plan->foreseen - plan->glimpsed, PTX_ROW_UPDATE_WARPS * PTX_ROW_SEER_TURNS);
+    plan->pace_ns = (uint32_t)(1e9 * (double)(PTX_ROW_SEER_TURNS * moved) /
+                               (0.87 * (double)device->memory_rate));
 }
 
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
                         uint32_t entries, ptx_row_plan *plan)
 {
-    plan->wave = device->sm_count * PTX_ROW_RESIDENT_WARPS;
     /* A small event's claims stay in L2 anyway. They may start in the middle of a line. */
     plan->spent_lines =
-        entries > 4 * plan->wave ? entries / (PTX_ROW_LINE_BYTES / CLAIM_BYTES) - 1 : 0;
+        entries > 4 * wave_of(device) ? entries / (PTX_ROW_LINE_BYTES / CLAIM_BYTES) - 1 : 0;
     plan_stretches(o, entries, plan);
     plan_foresight(device, o, entries, plan);
 }

@@ -390,8 +390,10 @@ static ptx_status launch_step(ptx_row_table *t, ptx_stream *stream, int kernel,
                    closers = least(hot_blocks(entries, t->options.dim), t->closing_blocks);
     const uint32_t shapes[][2] = {
         [OPEN] = {2 * ptx_device_get_info(t->device)->sm_count, PTX_ROW_ENTRY_THREADS},
-        [LINK] = {round_up(entries, 32) / PTX_ROW_ENTRY_THREADS + 1, PTX_ROW_ENTRY_THREADS},
-        [UPDATE] = {args->plan.stretch / PTX_ROW_UPDATE_WARPS << args->plan.stretch_bits,
+        [LINK] = {args->plan.seers + round_up(entries, 32) / PTX_ROW_ENTRY_THREADS + 1,
+                  PTX_ROW_ENTRY_THREADS},
+        [UPDATE] = {args->plan.seers +
+                        (args->plan.stretch / PTX_ROW_UPDATE_WARPS << args->plan.stretch_bits),
                     PTX_ROW_UPDATE_WARPS * 32},
         [CLOSE] = {entries ? most(closers, 1) : 0, closing_threads(t)}};
     return launch(t, stream, kernel, shapes[kernel][0], shapes[kernel][1], args, sizeof *args);
@@ -419,8 +421,11 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
     ptx_status status = launch_step(t, stream, UPDATE, &args);
     if (status == PTX_OK)
         status = launch_step(t, stream, CLOSE, &args);
-    if (status != PTX_OK) /* the next event may count on a clear scratch */
+    if (status != PTX_OK) { /* the next event may count on a clear scratch */
+        args.entries = most(entries, args.plan.kept);
+        args.plan.kept = 0;
         (void)launch_step(t, stream, OPEN, &args);
+    }
     return status;
 }
 
