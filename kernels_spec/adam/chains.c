@@ -1,7 +1,7 @@
 /* update_rows: a warp for each entry, which updates the row if the entry leads a chain. */
 #include "event_frame.h"
 
-enum { LINKS_AHEAD = 256, COLUMNS_AHEAD = 1024 };
+enum { LINKS_AHEAD = 128, COLUMNS_AHEAD = 1024 };
 
 static void prefetch_start(ptx_fn *k, const char *matrix, ptx_val index, uint32_t dim)
 {

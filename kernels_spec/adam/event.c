@@ -9,7 +9,7 @@ void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *
     ptx_adam_rows_param(k, spec);
     ptx_adam_grad_param(k, spec);
     ptx_params(k, "u64 seed, u64 first_row, u32 entries, u32 table_rows");
-    ptx_params(k, "align(4) b8 plan[36], align(4) b8 scalars[32]");
+    ptx_params(k, "align(4) b8 plan[40], align(4) b8 scalars[32]");
     *out = k;
 }
 
@@ -95,7 +95,9 @@ static void clear_claims(ptx_fn *k, ptx_val entries)
 static void clear_hot_counts(ptx_fn *k)
 {
     ptx_store(k, CONTROL(k, hot_rows), 0, 0);
+    ptx_store(k, CONTROL(k, split_rows), 0, 0);
     ptx_store(k, CONTROL(k, order_used), 0, 0);
+    ptx_store(k, CONTROL(k, tasks_taken), 0, 0);
     ptx_store(k, CONTROL(k, closed_blocks), 0, 0);
 }
 
@@ -136,7 +138,8 @@ static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "close_event", &k);
-    ptx_maxntid(k, 1024);
+    ptx_reqntid(k, PTX_ROW_ENTRY_THREADS);
+    ptx_minnctapersm(k, PTX_ROW_RESIDENT_CLOSERS);
     ptx_start_next_kernel(k);
     ptx_val hot_rows = ptx_load_with(CONTROL(k, hot_rows), 0, PTX_CG);
     clear_claims(k, ptx_min(ptx_arg(k, "entries"), PLAN(k, kept)));

@@ -3,7 +3,7 @@
  *     open_event    clears the scratch, unless the last event has left it clear
  *     link_entries  one entry claims each row and leads it; the others chain themselves to it
  *     update_rows   a warp for each entry; a leader's sums the chain in entry order
- *     close_event   a block for each row of more than 32 entries sorts them and does the same
+ *     close_event   blocks sort the entries of each hot row, one of more than 32, and do the same
  *
  * The claims are a hash table of the event's size, which stays in L2. A map with a place for every
  * row would cost two random accesses to memory for each entry.
@@ -22,11 +22,13 @@ enum {
     PTX_ROW_WARP_ENTRIES = 32,    /* the most entries of a row that is not hot */
     PTX_ROW_ORDER_PER_ENTRY = 4,  /* a hot row takes fewer places in `order` */
     PTX_ROW_CLAIMS_PER_ENTRY = 4, /* more would shorten searches, but crowd L2 */
-    PTX_ROW_ENTRY_THREADS = 256,  /* the block of open_event and link_entries */
+    PTX_ROW_ENTRY_THREADS = 256,  /* the block of all but update_rows */
     PTX_ROW_UPDATE_WARPS = 4,     /* the block of update_rows, which has neighbouring entries */
     PTX_ROW_RESIDENT_WARPS = 28,  /* of update_rows, on an SM */
-    PTX_ROW_SEER_TURNS = 16,      /* that a seer's warp sends to L2 at once */
-    PTX_ROW_LINE_BYTES = 128      /* of L2 */
+    PTX_ROW_RESIDENT_CLOSERS = 3, /* blocks of close_event, on an SM */
+    PTX_ROW_SEER_TURNS = 8,       /* that a seer's warp sends to L2 at once */
+    PTX_ROW_MOST_SPLITS = 128,
+    PTX_ROW_LINE_BYTES = 128 /* of L2 */
 };
 
 typedef struct ptx_row_scalars {
@@ -35,12 +37,18 @@ typedef struct ptx_row_scalars {
     uint32_t unused;
 } ptx_row_scalars;
 
+/* A hot row of so many entries that several blocks share its columns. */
+typedef struct ptx_row_split {
+    uint32_t leader, finished_parts;
+} ptx_row_split;
+
 /* In device memory; it starts as zeros. */
 typedef struct ptx_row_control {
     ptx_row_scalars current, staged;
     uint64_t out_of_range;
     uint32_t newest_event, unstaged, repeated;
-    uint32_t hot_rows, order_used, closed_blocks; /* of this event */
+    uint32_t hot_rows, split_rows, order_used, tasks_taken, closed_blocks; /* of this event */
+    ptx_row_split splits[PTX_ROW_MOST_SPLITS];
 } ptx_row_control;
 
 /* One for each entry. */
@@ -55,6 +63,7 @@ typedef struct ptx_row_plan {
     uint32_t kept;                  /* the most entries that need no open_event */
     uint32_t stretch_bits, stretch; /* the logarithm of their number, and their length */
     uint32_t spent_lines;           /* of the claims, which are dropped from L2 */
+    uint32_t split_rank;            /* a power of two; a row with more entries is split */
     /* foresight.c sends the rows of the first turns to L2 early. */
     uint32_t glimpsed, foreseen; /* turns, by link_entries and by both kernels together */
     uint32_t seers;              /* the blocks that do so, which lead either grid */
@@ -71,7 +80,7 @@ typedef struct ptx_row_event_args {
     uint64_t rooms;    /* u32 [entries]: for a hot row's leader, its room in `order` */
     uint64_t order;    /* u32 [entries * PTX_ROW_ORDER_PER_ENTRY] */
     uint64_t hot_rows; /* u32 [entries / PTX_ROW_WARP_ENTRIES]: the leaders of hot rows */
-    uint64_t sums;     /* f32 [blocks of close_event, dim] */
+    uint64_t sums;     /* f32 [blocks of close_event + split rows, dim] */
     uint64_t rows, grad;
     uint64_t seed, first_row;
     uint32_t entries, table_rows;

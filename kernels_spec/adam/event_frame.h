@@ -14,11 +14,13 @@ enum { WARP_SIZE = 32, PREFETCH_BYTES = 64 };
 #define LATE 0x40000000U
 /* Indices of 32-bit words. */
 enum { ROLE, NEXT, LINK_WORDS };
+enum { LEADER, FINISHED_PARTS, SPLIT_WORDS };
 enum { EVENT, BETA2, SCALAR_WORDS = 8 };
 _Static_assert(sizeof(ptx_row_link) == LINK_WORDS * sizeof(uint32_t), "a link's words");
+_Static_assert(sizeof(ptx_row_split) == SPLIT_WORDS * sizeof(uint32_t), "a split's words");
 _Static_assert(sizeof(ptx_row_scalars) == SCALAR_WORDS * sizeof(uint32_t), "the scalars' words");
 
-_Static_assert(sizeof(ptx_row_plan) == 36, "the parameter `plan`");
+_Static_assert(sizeof(ptx_row_plan) == 40, "the parameter `plan`");
 
 /* A room in `order` is one word: the logarithm of its size, above its start in units of the least
  * room. So the greatest word is the largest room. */
@@ -61,6 +63,11 @@ static inline ptx_val entry_in_turn(ptx_fn *k, ptx_val turn)
 static inline ptx_val link_of(ptx_fn *k, ptx_val entry)
 {
     return ptx_offset(ptx_arg(k, "links"), ptx_mul(entry, LINK_WORDS));
+}
+
+static inline ptx_val split_at(ptx_fn *k, ptx_val index)
+{
+    return ptx_offset(CONTROL(k, splits), ptx_mul(index, SPLIT_WORDS));
 }
 
 /* False if the event was never staged. */

@@ -10,7 +10,7 @@ enum {
     MOST_POLLS = 1000,
     POLL_NS = 30,
     BULK_BYTES = 16, /* the unit of a bulk prefetch */
-    TAPER = 5        /* the lead shrinks by one turn in so many */
+    TAPER = 8        /* the lead shrinks by one turn in so many */
 };
 
 static bool has_foresight(ptx_fn *k)

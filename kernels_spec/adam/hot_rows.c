@@ -1,10 +1,8 @@
-/* A row that has more entries than a warp has lanes. They gather in a room, which a block sorts. */
-#include "event_frame.h"
+/* A row that has more entries than a warp has lanes. They gather in a room, and a block of
+ * close_event sums their gradients. The hottest rows are split by columns, among several blocks. */
+#include "hot_sums.h"
 
-enum {
-    SUM_DEPTH = 16, /* gradients that a hot row's thread has in flight */
-    SUM_LEAD = 64   /* and that are on their way to L2 */
-};
+enum { SPLIT_WIDTH_BITS = 5, MOST_PARTS = 32 };
 
 static ptx_val room_of(ptx_fn *k, ptx_val leader)
 {
@@ -29,99 +27,106 @@ void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role)
     ptx_store(k, room_of(k, leader), place, e);
 }
 
-/* Puts each pair of places (low, low ^ flip) in order, where low lacks the bit `gap`. */
-static void order_pairs(ptx_fn *k, ptx_val list, ptx_val count, ptx_val gap, ptx_val flip)
+/* A hot row, or a part of a split one. */
+typedef struct hot_task {
+    ptx_val is_split, split; /* a predicate, and the ptx_row_split if it holds */
+    ptx_val leader, sums;
+    ptx_row_slices slices;
+} hot_task;
+
+static uint32_t parts_of(uint32_t dim)
 {
-    PTX_FOR(k, pair, ptx_sreg(k, PTX_TID_X), count, ptx_sreg(k, PTX_NTID_X)) {
-        ptx_val low = ptx_add(pair, ptx_and(pair, ptx_not(ptx_sub(gap, 1))));
-        ptx_val high = ptx_xor(low, flip);
-        ptx_break_if(k, ptx_ge(low, count));
-        ptx_continue_if(k, ptx_ge(high, count));
-        ptx_val a = ptx_load(list, low), b = ptx_load(list, high);
-        ptx_continue_if(k, ptx_lt(a, b));
-        ptx_store(k, list, low, b);
-        ptx_store(k, list, high, a);
+    return least(ceil_div(dim, 1U << SPLIT_WIDTH_BITS), MOST_PARTS);
+}
+
+/* The parts of split rows come first, since they take longest. */
+static hot_task read_task(ptx_fn *k, uint32_t dim, ptx_val number, ptx_val all_parts)
+{
+    const uint32_t parts = parts_of(dim);
+    uint32_t whole_bits = SPLIT_WIDTH_BITS;
+    while (1U << whole_bits < least(dim, THREADS))
+        whole_bits++;
+    ptx_val index = ptx_div(number, parts);
+    hot_task t = {.is_split = ptx_lt(number, all_parts), .split = split_at(k, index)};
+    t.leader = ptx_load(ptx_select(t.is_split, ptx_offset(t.split, LEADER),
+                                   ptx_offset(ptx_arg(k, "crowds"), ptx_sub(number, all_parts))),
+                        0);
+    t.sums = ptx_adam_row_at(
+        ptx_arg(k, "sums"),
+        ptx_select(t.is_split, ptx_add(ptx_sreg(k, PTX_NCTAID_X), index), ptx_sreg(k, PTX_CTAID_X)),
+        dim);
+    t.slices.first = ptx_select(t.is_split, ptx_shl(ptx_rem(number, parts), SPLIT_WIDTH_BITS), 0);
+    t.slices.step = ptx_select(t.is_split, ptx_u32(k, parts << SPLIT_WIDTH_BITS), 1U << whole_bits);
+    t.slices.width_bits = ptx_select(t.is_split, ptx_u32(k, SPLIT_WIDTH_BITS), whole_bits);
+    return t;
+}
+
+/* For one warp. Of a split row, the last part to finish does this. */
+static void finish_row(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
+{
+    ptx_val is_first_lane = ptx_eq(lane_in_warp(k), 0), last = ptx_u32(k, parts_of(spec->dim) - 1);
+    ptx_var finished = ptx_var_from(k, last);
+    PTX_IF(k, ptx_and(t->is_split, is_first_lane)) {
+        ptx_atomic(k, finished, PTX_ADD, ptx_offset(t->split, FINISHED_PARTS), 1, PTX_ACQ_REL);
     }
-    ptx_barrier(k);
-}
-
-/* A bitonic sort whose every comparison ascends, so that the list needs no padding. */
-static void sort_in_block(ptx_fn *k, ptx_val list, ptx_val count)
-{
-    ptx_var run = ptx_var_from(k, ptx_u32(k, 1));
-    PTX_LOOP(k) {
-        ptx_break_if(k, ptx_ge(run, count));
-        ptx_var gap = ptx_var_from(k, run);
-        ptx_var flip = ptx_var_from(k, ptx_sub(ptx_mul(run, 2), 1));
-        PTX_LOOP(k) {
-            order_pairs(k, list, count, ptx_get(gap), ptx_get(flip));
-            ptx_set(k, gap, ptx_shr(gap, 1));
-            ptx_set(k, flip, gap);
-            ptx_break_if(k, ptx_eq(gap, 0));
+    ptx_sync_warp(k);
+    PTX_IF(k, ptx_eq(ptx_shfl(finished, 0), last)) {
+        PTX_IF(k, is_first_lane) {
+            ptx_store(k, link_of(k, t->leader), ROLE, 0);
+            ptx_store(k, ptx_arg(k, "rooms"), t->leader, 0);
         }
-        ptx_set(k, run, ptx_mul(run, 2));
-    }
-}
-
-/* Adds to `sum` one column of the gradients that list[first], list[first + 1] ... name. */
-static void add_gradients(ptx_fn *k, ptx_var sum, ptx_val column, uint32_t dim, ptx_val first,
-                          unsigned count)
-{
-    ptx_val total = ptx_get(sum);
-    for (unsigned i = 0; i < count; i++) {
-        ptx_val entry =
-            count > 1 ? ptx_elem(ptx_load_v4(first, i & ~3U), i % 4) : ptx_load(first, 0);
-        ptx_val g = ptx_load(ptx_adam_row_at(column, entry, dim), 0);
-        total = ptx_add(total, ptx_type_of(g) == PTX_F32 ? g : ptx_cvt(PTX_F32, g));
-    }
-    ptx_set(k, sum, total);
-}
-
-/* A warp's columns of SUM_DEPTH gradients; one lane's prefetch serves its neighbours too. */
-static void prefetch_gradients(ptx_fn *k, ptx_val column, uint32_t dim, ptx_val list, ptx_val first,
-                               ptx_val count)
-{
-    ptx_val at = ptx_min(ptx_add(first, ptx_rem(lane_in_warp(k), SUM_DEPTH)), ptx_sub(count, 1));
-    PTX_INST(k, "prefetch.global.L2", ptx_addr(ptx_adam_row_at(column, ptx_load(list, at), dim)));
-}
-
-/* sums = the listed gradients, added in order, with a thread for each column. */
-static void sum_in_block(ptx_fn *k, ptx_val sums, uint32_t dim, ptx_val list, ptx_val count)
-{
-    ptx_val whole = ptx_and(count, ~(SUM_DEPTH - 1));
-    PTX_FOR(k, i, ptx_sreg(k, PTX_TID_X), dim, ptx_sreg(k, PTX_NTID_X)) {
-        ptx_val column = ptx_offset(ptx_arg(k, "grad"), i);
-        ptx_var sum = ptx_var_from(k, ptx_f32(k, -0.0)); /* x + -0 is x, for every x */
-        PTX_FOR(k, at, 0, whole, SUM_DEPTH) {
-            prefetch_gradients(k, column, dim, list, ptx_add(at, SUM_LEAD), count);
-            add_gradients(k, sum, column, dim, ptx_offset(list, at), SUM_DEPTH);
-        }
-        PTX_FOR(k, at, whole, count, 1) {
-            add_gradients(k, sum, column, dim, ptx_offset(list, at), 1);
-        }
-        ptx_store(k, sums, i, sum);
-    }
-    ptx_barrier(k);
-}
-
-void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count)
-{
-    ptx_val block = ptx_sreg(k, PTX_CTAID_X), thread = ptx_sreg(k, PTX_TID_X);
-    PTX_FOR(k, hot_row, block, count, ptx_sreg(k, PTX_NCTAID_X)) {
-        ptx_val leader = ptx_load(ptx_arg(k, "crowds"), hot_row);
-        ptx_val list = room_of(k, leader), entries = ptx_add(ptx_load(link_of(k, leader), ROLE), 1);
-        ptx_val sums = ptx_adam_row_at(ptx_arg(k, "sums"), block, spec->dim);
-        sort_in_block(k, list, entries);
-        sum_in_block(k, sums, spec->dim, list, entries);
-        PTX_IF(k, ptx_eq(thread, 0)) {
-            ptx_store(k, link_of(k, leader), ROLE, 0);
-            ptx_store(k, ptx_arg(k, "rooms"), leader, 0);
-        }
-        PTX_IF(k, ptx_and(ptx_lt(thread, WARP_SIZE), is_event(k))) {
-            ptx_adam_update update = ptx_row_update_of(k, spec, ptx_adam_row_of(k, leader));
-            update.grad = sums;
+        PTX_IF(k, is_event(k)) {
+            ptx_adam_update update = ptx_row_update_of(k, spec, ptx_adam_row_of(k, t->leader));
+            update.grad = t->sums;
             update.entries = ptx_u32(k, 0);
             ptx_adam_update_row(k, &update);
         }
+    }
+}
+
+/* A split row is among the hot rows too, and is passed over there. Its role is 0 once it is done.
+ */
+static void run_task(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
+{
+    ptx_val followers = ptx_load(link_of(k, t->leader), ROLE), room = room_of(k, t->leader);
+    PTX_IF(k, ptx_or(t->is_split,
+                     ptx_and(ptx_ne(followers, 0), ptx_lt(followers, PLAN(k, split_rank))))) {
+        ptx_row_batches batches;
+        ptx_row_start_batches(k, &batches, room, ptx_add(followers, 1));
+        PTX_LOOP(k) {
+            ptx_row_next_batch(k, &batches);
+            ptx_row_sum_batch(k, spec->dim, &batches, &t->slices, t->sums);
+        }
+        ptx_barrier(k);
+        PTX_IF(k, ptx_lt(ptx_sreg(k, PTX_TID_X), WARP_SIZE)) {
+            finish_row(k, spec, t);
+        }
+    }
+}
+
+static ptx_val take_task(ptx_fn *k)
+{
+    ptx_val taken = ptx_shared(k, "task", PTX_U32, 1);
+    ptx_barrier(k);
+    PTX_IF(k, ptx_eq(ptx_sreg(k, PTX_TID_X), 0)) {
+        ptx_var before = ptx_var_new(k, PTX_U32);
+        ptx_atomic(k, before, PTX_ADD, CONTROL(k, tasks_taken), 1, 0);
+        ptx_store(k, taken, 0, before);
+    }
+    ptx_barrier(k);
+    return ptx_add(ptx_sreg(k, PTX_NCTAID_X), ptx_load(taken, 0));
+}
+
+/* A block's first task has the block's number. */
+void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count)
+{
+    ptx_val all_parts =
+        ptx_mul(ptx_load_with(CONTROL(k, split_rows), 0, PTX_CG), parts_of(spec->dim));
+    ptx_var number = ptx_var_from(k, ptx_sreg(k, PTX_CTAID_X));
+    PTX_LOOP(k) {
+        ptx_break_if(k, ptx_ge(number, ptx_add(all_parts, count)));
+        const hot_task task = read_task(k, spec->dim, ptx_get(number), all_parts);
+        run_task(k, spec, &task);
+        ptx_set(k, number, take_task(k));
     }
 }

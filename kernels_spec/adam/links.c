@@ -15,6 +15,11 @@ static void reserve_room(ptx_fn *k, ptx_val leader, ptx_val rank)
         ptx_atomic(k, at, PTX_ADD, CONTROL(k, hot_rows), 1, 0);
         ptx_store(k, ptx_arg(k, "crowds"), at, leader);
     }
+    PTX_IF(k, ptx_eq(rank, PLAN(k, split_rank))) {
+        ptx_atomic(k, at, PTX_ADD, CONTROL(k, split_rows), 1, 0);
+        ptx_store(k, split_at(k, ptx_get(at)), LEADER, leader);
+        ptx_store(k, split_at(k, ptx_get(at)), FINISHED_PARTS, 0);
+    }
 }
 
 static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)

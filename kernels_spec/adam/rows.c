@@ -99,7 +99,8 @@ ptx_val ptx_adam_row_of(ptx_fn *k, ptx_val entry)
 
 ptx_val ptx_adam_row_at(ptx_val matrix, ptx_val index, uint32_t dim)
 {
-    return ptx_offset(matrix, ptx_mul_wide(index, dim));
+    const uint32_t bytes = dim * (ptx_type_bits(ptx_type_of(matrix)) / 8);
+    return ptx_offset_bytes(matrix, ptx_mul_wide(index, bytes));
 }
 
 ptx_val ptx_adam_state_index(ptx_val row, bool is_paired)

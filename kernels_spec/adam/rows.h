@@ -31,7 +31,7 @@ ptx_adam_walk ptx_adam_walk_by_warp(ptx_fn *k);
 /* rows[entry] as a u32, or PTX_ADAM_NONE if it is not below the argument `table_rows`. */
 ptx_val ptx_adam_row_of(ptx_fn *k, ptx_val entry);
 
-/* Row `index` of a dense matrix. */
+/* Row `index` of a dense matrix. It is counted in bytes, which takes one instruction. */
 ptx_val ptx_adam_row_at(ptx_val matrix, ptx_val index, uint32_t dim);
 
 /* A row's index in `moment` and in `last_event`. */

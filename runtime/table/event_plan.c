@@ -2,7 +2,7 @@
 
 #include "kernels_spec/common/warp.h"
 
-enum { ABREAST_BITS = 3 };
+enum { ABREAST_BITS = 3, LEAST_SPLIT_RANK = 256, MOST_CLOSERS = 384, MOST_SUM_BYTES = 16 << 20 };
 
 /* The warps of update_rows that are resident at once. */
 static uint32_t wave_of(const ptx_device_info *device)
@@ -17,6 +17,51 @@ uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table
     return least((uint32_t)(device->l2_bytes / 24 / CLAIM_BYTES), o->max_entries);
 }
 
+/* ---- Hot rows: each block of close_event has a row of sums, and so has each split row ---- */
+
+static uint32_t fitting_sums(const ptx_row_table_options *o)
+{
+    return most(MOST_SUM_BYTES / (o->dim * sizeof(float)), 1);
+}
+
+static uint32_t most_splits(const ptx_row_table_options *o)
+{
+    return least(least(fitting_sums(o) / 2, o->max_entries / LEAST_SPLIT_RANK),
+                 PTX_ROW_MOST_SPLITS);
+}
+
+static uint32_t most_closers(const ptx_row_table_options *o, uint32_t entries)
+{
+    return least(least(fitting_sums(o) - most_splits(o), entries / (PTX_ROW_WARP_ENTRIES + 1)),
+                 MOST_CLOSERS);
+}
+
+uint32_t ptx_row_sum_rows(const ptx_row_table_options *o)
+{
+    return most_closers(o, o->max_entries) + most_splits(o);
+}
+
+/* One wave, since a second would hold up the next kernel's launch. */
+uint32_t ptx_row_closers(const ptx_device_info *device, const ptx_row_table_options *o,
+                         uint32_t entries)
+{
+    return entries
+               ? most(least(most_closers(o, entries), PTX_ROW_RESIDENT_CLOSERS * device->sm_count),
+                      1)
+               : 0;
+}
+
+/* No more rows can pass it than there is room to split. */
+static uint32_t split_rank(const ptx_row_table_options *o, uint32_t entries)
+{
+    uint32_t rank = LEAST_SPLIT_RANK;
+    while (entries / (rank + 1) > most_splits(o))
+        rank *= 2;
+    return rank;
+}
+
+/* ---- The update ---- */
+
 /* Entries often come as sorted runs, one from each rank. Taken abreast, those meet a part of the
  * table together, and share their trips to the lines of its state. That pays once there is an entry
  * for one line in eight. */
@@ -27,9 +72,9 @@ static void plan_stretches(const ptx_row_table_options *o, uint32_t entries, ptx
     plan->stretch = round_up(ceil_div(entries, 1U << plan->stretch_bits), PTX_ROW_UPDATE_WARPS);
 }
 
-/* Rows that fill over half of L2 are gone again before their turn. They come at the pace of the
- * update itself, whose last rows are still being written. An event of short rows is bound by its
- * warps and not by memory, so prefetching would only hold it up. */
+/* Rows that fill over half of L2 are gone again before their turn. They come at the pace of an
+ * update, since the last event's rows are still being written. An event of short rows is bound by
+ * its warps and not by memory, so prefetching would only hold it up. */
 static void plan_foresight(const ptx_device_info *device, const ptx_row_table_options *o,
                            uint32_t entries, ptx_row_plan *plan)
 {
@@ -38,12 +83,12 @@ static void plan_foresight(const ptx_device_info *device, const ptx_row_table_op
     if (device->sm < 90 || !device->memory_rate || wave * read < device->l2_bytes / 8)
         return;
     plan->foreseen = least((uint32_t)(device->l2_bytes / 2 / read), least(wave * 9 / 4, entries));
-    plan->glimpsed = plan->foreseen * 3 / 8;
-    plan->lead = least(plan->foreseen * 3 / 10, most(plan->foreseen, wave) - wave);
+    plan->glimpsed = plan->foreseen / 3;
+    plan->lead = least(plan->foreseen / 3, most(plan->foreseen, wave) - wave);
     plan->seers =
         ceil_div(plan->foreseen - plan->glimpsed, PTX_ROW_UPDATE_WARPS * PTX_ROW_SEER_TURNS);
     plan->pace_ns = (uint32_t)(1e9 * (double)(PTX_ROW_SEER_TURNS * moved) /
-                               (0.87 * (double)device->memory_rate));
+                               (0.92 * (double)device->memory_rate));
 }
 
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
@@ -52,6 +97,7 @@ void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_optio
     /* A small event's claims stay in L2 anyway. They may start in the middle of a line. */
     plan->spent_lines =
         entries > 4 * wave_of(device) ? entries / (PTX_ROW_LINE_BYTES / CLAIM_BYTES) - 1 : 0;
+    plan->split_rank = split_rank(o, entries);
     plan_stretches(o, entries, plan);
     plan_foresight(device, o, entries, plan);
 }

@@ -22,6 +22,11 @@ static inline unsigned moment_pitch(const ptx_row_table_options *o)
 /* The largest event for which the one before clears the scratch. */
 uint32_t ptx_row_kept_entries(const ptx_device_info *device, const ptx_row_table_options *o);
 
+/* The rows of `sums`, and the blocks of close_event. */
+uint32_t ptx_row_sum_rows(const ptx_row_table_options *o);
+uint32_t ptx_row_closers(const ptx_device_info *device, const ptx_row_table_options *o,
+                         uint32_t entries);
+
 /* Sets all but `kept`. */
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
                         uint32_t entries, ptx_row_plan *plan);

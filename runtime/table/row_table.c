@@ -17,7 +17,9 @@ static const char *const kernel_names[KERNEL_COUNT] = {
 
 enum { TABLE, MOMENT, LAST_EVENT, HISTORY, SCRATCH, ARRAY_COUNT };
 
-enum { MAX_HOT_BLOCKS = 256, MAX_SUM_BYTES = 16 << 20 };
+/* An SM must be empty to give more of its L1 to shared memory. If the kernels around close_event
+ * take some too, its blocks can start beside theirs. */
+enum { IDLE_SHARED_BYTES = 7 << 10 };
 
 #define ONE_AS_BITS 0x3f800000U
 
@@ -28,7 +30,6 @@ struct ptx_row_table {
     ptx_program *program;
     ptx_entry *kernels[KERNEL_COUNT];
     ptx_row_event_args args; /* all but an event's own */
-    uint32_t closing_blocks; /* that are resident at once */
     uint32_t past_event;     /* the host knows that no event up to this one can run */
 };
 
@@ -65,13 +66,6 @@ void ptx_row_step_init_sized(ptx_row_step *step, size_t size)
 
 /* ---- Memory ---- */
 
-/* Each block of close_event has a row of sums. */
-static uint32_t hot_blocks(uint32_t entries, uint32_t dim)
-{
-    const uint32_t fitting = most(MAX_SUM_BYTES / (dim * sizeof(float)), 1);
-    return least(entries / (PTX_ROW_WARP_ENTRIES + 1), least(fitting, MAX_HOT_BLOCKS));
-}
-
 static uint64_t take(uint64_t *cursor, uint64_t count, size_t element_bytes)
 {
     uint64_t start = *cursor;
@@ -89,7 +83,7 @@ static uint64_t lay_out_scratch(const ptx_row_table_options *o, ptx_row_event_ar
     args->rooms = take(&cursor, entries, sizeof(uint32_t));
     args->order = take(&cursor, entries * PTX_ROW_ORDER_PER_ENTRY, sizeof(uint32_t));
     args->hot_rows = take(&cursor, entries / PTX_ROW_WARP_ENTRIES, sizeof(uint32_t));
-    args->sums = take(&cursor, hot_blocks(o->max_entries, o->dim), o->dim * sizeof(float));
+    args->sums = take(&cursor, ptx_row_sum_rows(o), o->dim * sizeof(float));
     return cursor - o->scratch;
 }
 
@@ -198,12 +192,6 @@ static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY
 
 /* ---- Making and freeing ---- */
 
-/* One for each column of a hot row. */
-static uint32_t closing_threads(const ptx_row_table *t)
-{
-    return least(most(round_up(t->options.dim, 32), 256), 1024);
-}
-
 static ptx_status load_kernels(ptx_row_table *t)
 {
     const ptx_device_info *info = ptx_device_get_info(t->device);
@@ -226,11 +214,7 @@ static ptx_status load_kernels(ptx_row_table *t)
     ptx_module_free(m);
     for (int i = 0; i < KERNEL_COUNT && status == PTX_OK; i++)
         status = ptx_program_entry(t->program, kernel_names[i], &t->kernels[i]);
-    PTX_TRY(status);
-    ptx_launch closing;
-    ptx_launch_init(&closing);
-    closing.block[0] = closing_threads(t);
-    return ptx_entry_resident_blocks(t->kernels[CLOSE], &closing, &t->closing_blocks);
+    return status;
 }
 
 static ptx_status set_up(const char *call, ptx_row_table *t, const ptx_row_table_options *options)
@@ -379,24 +363,23 @@ static ptx_status launch(ptx_row_table *t, ptx_stream *stream, int kernel, uint3
     shape.grid[0] = blocks;
     shape.block[0] = threads;
     shape.dependent = kernel >= OPEN && kernel <= CLOSE;
+    shape.shared_bytes = kernel == LINK || kernel == UPDATE ? IDLE_SHARED_BYTES : 0;
     return ptx_launch_kernel(stream, t->kernels[kernel], &shape, args, bytes);
 }
 
-/* close_event has one wave of blocks, since a second would hold up the next kernel's launch. */
 static ptx_status launch_step(ptx_row_table *t, ptx_stream *stream, int kernel,
                               const ptx_row_event_args *args)
 {
-    const uint32_t entries = args->entries,
-                   closers = least(hot_blocks(entries, t->options.dim), t->closing_blocks);
-    const uint32_t shapes[][2] = {
-        [OPEN] = {2 * ptx_device_get_info(t->device)->sm_count, PTX_ROW_ENTRY_THREADS},
-        [LINK] = {args->plan.seers + round_up(entries, 32) / PTX_ROW_ENTRY_THREADS + 1,
-                  PTX_ROW_ENTRY_THREADS},
-        [UPDATE] = {args->plan.seers +
-                        (args->plan.stretch / PTX_ROW_UPDATE_WARPS << args->plan.stretch_bits),
-                    PTX_ROW_UPDATE_WARPS * 32},
-        [CLOSE] = {entries ? most(closers, 1) : 0, closing_threads(t)}};
-    return launch(t, stream, kernel, shapes[kernel][0], shapes[kernel][1], args, sizeof *args);
+    const ptx_device_info *device = ptx_device_get_info(t->device);
+    const ptx_row_plan *plan = &args->plan;
+    const uint32_t blocks[] = {
+        [OPEN] = 2 * device->sm_count,
+        [LINK] = plan->seers + round_up(args->entries, 32) / PTX_ROW_ENTRY_THREADS + 1,
+        [UPDATE] = plan->seers + (plan->stretch / PTX_ROW_UPDATE_WARPS << plan->stretch_bits),
+        [CLOSE] = ptx_row_closers(device, &t->options, args->entries)};
+    return launch(t, stream, kernel, blocks[kernel],
+                  kernel == UPDATE ? PTX_ROW_UPDATE_WARPS * 32 : PTX_ROW_ENTRY_THREADS, args,
+                  sizeof *args);
 }
 
 /* `scalars` is NULL for the staged ones. */

@@ -12,13 +12,26 @@
 enum {
     DIM = 768,
     ROW_BYTES = 2 * DIM,
-    RUNS = 8,        /* of sorted entries with no repeat, as from so many ranks */
+    RANKS = 8,
     GRADIENTS = 509, /* different ones, which the entries take in turn */
     DRAWS = 16,      /* sets of entries, which the events take in turn */
     CHECKED_ROWS = 64,
     MISSED_EVENTS = 100,
     MOST_ENTRIES = 392296,
 };
+
+/* An event's entries, which come as sorted runs with no repeat in a run. */
+typedef struct event_kind {
+    const char *name;
+    uint32_t entries, runs; /* with 0 runs, each entry is one */
+    bool is_zipf;
+} event_kind;
+
+static const event_kind kinds[] = {{"adam_65k", 65504, RANKS, false},
+                                   {"adam", 261736, RANKS, false},
+                                   {"adam_zipf", 262144, RANKS, true},
+                                   {"adam_392k", MOST_ENTRIES, RANKS, false},
+                                   {"adam_zipf_repeats", 65536, 0, true}};
 
 typedef struct adam_bench {
     bench_context bench;
@@ -50,18 +63,19 @@ static int compare_rows(const void *a, const void *b)
 }
 
 /* Adds a draw to the `draws` that there are. */
-static int draw_entries(adam_bench *b, uint32_t entries, uint32_t runs, bool is_zipf)
+static int draw_entries(adam_bench *b, const event_kind *kind)
 {
-    const uint32_t each = entries / runs / b->shrink;
-    uint8_t *last_run = memory_zeroed(b->table_rows, 1);
+    const uint32_t each = kind->runs ? kind->entries / kind->runs / b->shrink : 1,
+                   runs = kind->runs ? kind->runs : kind->entries / b->shrink;
+    uint32_t *last_run = memory_zeroed(b->table_rows, sizeof *last_run);
     b->entries = b->distinct = 0;
     for (uint32_t run = 1; run <= runs; run++) {
         while (b->entries < run * each) {
-            const uint32_t row = draw_row(b, is_zipf);
+            const uint32_t row = draw_row(b, kind->is_zipf);
             b->distinct += !last_run[row];
             if (last_run[row] != run)
                 b->host_rows[b->entries++] = row;
-            last_run[row] = (uint8_t)run;
+            last_run[row] = run;
         }
         qsort(b->host_rows + b->entries - each, each, sizeof(uint32_t), compare_rows);
     }
@@ -116,18 +130,18 @@ static int check_event(adam_bench *b)
     return CLI_OK;
 }
 
-static int time_event(adam_bench *b, const char *stem, uint32_t entries, bool is_zipf)
+static int time_event(adam_bench *b, const event_kind *kind)
 {
     timing_summary seconds;
     char name[32], note[64];
-    (void)snprintf(name, sizeof name, "%s%s", stem,
+    (void)snprintf(name, sizeof name, "%s%s", kind->name,
                    ptx_row_table_get_options(b->table)->paired ? "_paired" : "");
     b->draws = 0;
-    CLI_PASS(draw_entries(b, entries, RUNS, is_zipf));
+    CLI_PASS(draw_entries(b, kind));
     CLI_PASS(check_event(b));
     double distinct = b->distinct;
     while (b->draws < DRAWS) {
-        CLI_PASS(draw_entries(b, entries, RUNS, is_zipf));
+        CLI_PASS(draw_entries(b, kind));
         distinct += b->distinct;
     }
     distinct /= DRAWS;
@@ -161,7 +175,7 @@ static int time_catch_up(adam_bench *b)
     row_state before, after;
     memcpy(&beta2, &b->step.beta2, sizeof beta2);
     b->draws = 0;
-    CLI_PASS(draw_entries(b, 131072, 1, false));
+    CLI_PASS(draw_entries(b, &(event_kind){.entries = 131072, .runs = 1}));
     CLI_TRY(queue_event(b));
     CLI_TRY(ptx_fill32_async(b->bench.stream, o->history, beta2, o->history_length));
     b->step.event += MISSED_EVENTS;
@@ -186,10 +200,9 @@ static int time_events(adam_bench *b, const ptx_row_table_options *options)
     b->step.event = 0;
     b->step.decay = 1e-4F;
     b->seed = 1;
-    CLI_PASS(time_event(b, "adam_65k", 65504, false));
-    CLI_PASS(time_event(b, "adam", 261736, false));
-    CLI_PASS(time_event(b, "adam_zipf", 262144, true));
-    return time_event(b, "adam_392k", MOST_ENTRIES, false);
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        CLI_PASS(time_event(b, &kinds[i]));
+    return CLI_OK;
 }
 
 static int run(adam_bench *b)

@@ -204,6 +204,76 @@ TEST(one_row_can_have_a_hundred_thousand_entries)
     compare_and_close(&r);
 }
 
+/* Row i gets counts[i] entries, in random places. The other entries are out of range. */
+static void draw_counts(rig *r, uint32_t entries, const uint32_t *counts, size_t rows)
+{
+    size_t e = 0;
+    draw_event(r, entries, 1);
+    for (size_t row = 0; row < rows; row++)
+        for (uint32_t i = 0; i < counts[row]; i++)
+            r->rows[e++] = (int64_t)row;
+    while (e < entries)
+        r->rows[e++] = -1;
+    for (e = 1; e < entries; e++) {
+        const size_t other = test_random_below(&r->rng, e + 1);
+        const int64_t row = r->rows[e];
+        r->rows[e] = r->rows[other];
+        r->rows[other] = row;
+    }
+}
+
+/* Past 32 entries a row is hot, and past 256 it is split: here into one part, into several with a
+ * narrow last one, and into parts of more than one slice. */
+TEST(hot_rows_of_any_size_and_width_are_summed_in_entry_order)
+{
+    const uint32_t counts[] = {32, 33, 63, 64, 65, 256, 257, 385}, dims[] = {5, 72, 300, 1100};
+    const char *const devices[] = {NULL, "sim:seed=3,checks=3,sms=1"};
+    for (size_t i = 0; i < COUNT_OF(dims) * COUNT_OF(devices); i++) {
+        ptx_device *device = test_device();
+        if (devices[i % 2])
+            assert_ok(ptx_device_open(devices[i % 2], NULL, &device));
+        ptx_row_table_options o = options_of(COUNT_OF(counts), dims[i / 2], 1200);
+        o.grad_type = i % 3;
+        rig r = open_rig(device, o, i / 2 % 2);
+        for (int event = 0; event < 2; event++) {
+            draw_counts(&r, 1200, counts, COUNT_OF(counts));
+            run_event(&r, 1200);
+        }
+        compare_and_close(&r);
+        if (devices[i % 2])
+            ptx_device_close(device);
+    }
+}
+
+/* A batch has 4,096 entries, and a window 65,536. The last row has none in the second window. */
+TEST(a_hot_row_can_span_batches_and_windows)
+{
+    enum { WINDOW = 65536, ENTRIES = 2 * WINDOW + 5000 };
+    const uint32_t counts[] = {40, 2048, 2049, 4096, 4097, 20000, 9000};
+    const int64_t last = COUNT_OF(counts) - 1;
+    ptx_row_table_options o = options_of(COUNT_OF(counts), 3, ENTRIES);
+    o.grad_type = PTX_GRAD_F32;
+    rig r = open_rig(test_device(), o, 0);
+    draw_counts(&r, ENTRIES, counts, COUNT_OF(counts));
+    for (size_t e = WINDOW; e < 2 * (size_t)WINDOW; e++)
+        r.rows[e] = r.rows[e] == last ? -1 : r.rows[e];
+    run_event(&r, ENTRIES);
+    compare_and_close(&r);
+}
+
+TEST(an_event_can_split_as_many_rows_as_its_size_allows)
+{
+    enum { EACH = 257, MOST = (PTX_ROW_MOST_SPLITS + 1) * EACH };
+    rig r = open_rig(test_device(), options_of(PTX_ROW_MOST_SPLITS + 1, 2, MOST), 0);
+    for (uint32_t entries = MOST - EACH; entries <= MOST; entries += EACH) {
+        draw_event(&r, entries, 1);
+        for (uint32_t e = 0; e < entries; e++)
+            r.rows[e] = e % (entries / EACH);
+        run_event(&r, entries);
+    }
+    compare_and_close(&r);
+}
+
 /* Small events find the scratch as the last one left it. The largest here clear it for themselves,
  * and drop their claims from L2. */
 TEST(events_of_any_size_can_follow_each_other)

@@ -68,8 +68,9 @@ static void print_adam(const run *r)
         const kept_figure *event = &r->figures[i];
         if (!after(event, "adam") || event->floor == 0 || strstr(event->name, "_paired"))
             continue;
-        markdown_text("%s, %s", markdown_number(strtod(event->note, NULL)).text,
-                      after(event, "adam_zipf") ? "Zipf" : "uniform");
+        markdown_text("%s, %s%s", markdown_number(strtod(event->note, NULL)).text,
+                      after(event, "adam_zipf") ? "Zipf" : "uniform",
+                      strstr(event->name, "_repeats") ? " with all repeats" : "");
         const kept_figure *layouts[] = {event, tables_find(r, 0, "%s_paired", event->name)};
         markdown_value(event->floor, " µs");
         for (size_t layout = 0; layout < 2; layout++) {
