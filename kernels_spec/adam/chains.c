@@ -1,7 +1,7 @@
 /* update_rows: a warp for each entry, which updates the row if the entry leads a chain. */
 #include "event_frame.h"
 
-enum { LINKS_AHEAD = 128, COLUMNS_AHEAD = 1024 };
+enum { LINKS_AHEAD = 64, COLUMNS_AHEAD = 1024 };
 
 static void prefetch_start(ptx_fn *k, const char *matrix, ptx_val index, uint32_t dim)
 {
@@ -87,7 +87,7 @@ void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
     ptx_reqntid(k, PTX_ROW_UPDATE_WARPS * WARP_SIZE);
     if (ptx_sm(m) <= 90 && spec->dim <= 768 && spec->grad_type != PTX_GRAD_F32)
         ptx_minnctapersm(k, PTX_ROW_RESIDENT_WARPS / PTX_ROW_UPDATE_WARPS);
-    ptx_row_foresee(k, spec->dim, PLAN(k, glimpsed), PLAN(k, foreseen));
+    ptx_row_foresee(k, spec->dim);
     ptx_val lane = lane_in_warp(k),
             turn = ptx_mad(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)), PTX_ROW_UPDATE_WARPS,
                            ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE)),

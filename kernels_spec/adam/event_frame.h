@@ -97,8 +97,9 @@ void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count
 
 /* ---- foresight.c ---- */
 
-/* A grid's seers send the rows of these turns to L2, and return. */
-void ptx_row_foresee(ptx_fn *k, uint32_t dim, ptx_val first, ptx_val end);
+/* The start of link_entries and of update_rows, from which their seers return. */
+void ptx_row_glimpse(ptx_fn *k, uint32_t dim);
+void ptx_row_foresee(ptx_fn *k, uint32_t dim);
 /* For a whole warp of update_rows. */
 void ptx_row_taper(ptx_fn *k, uint32_t dim, ptx_val own_turn);
 

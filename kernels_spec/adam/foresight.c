@@ -1,9 +1,9 @@
 /* Memory would idle between two events and while the entries are linked, so the rows of the first
  * turns go to L2 then.
  *
- * The first blocks of link_entries are seers, which glimpse the very first turns at memory's pace.
- * Those of update_rows go on from there, and its later warps give that lead up by degrees. All of
- * it takes dependent launches, and so sm_90 or later. */
+ * The first blocks of link_entries are seers, which glimpse the very first turns.
+ * Those of update_rows go on at memory's pace, and its later warps give that lead up by degrees.
+ * All of it takes dependent launches, and so sm_90 or later. */
 #include "event_frame.h"
 
 enum {
@@ -44,31 +44,48 @@ static ptx_val nanoseconds(ptx_fn *k)
     return ptx_cvt(PTX_U32, now);
 }
 
-/* A thread for each turn. A burst would hold up the linking, and the end of the kernel before. That
- * one may still be writing `rows`, which costs no more than a prefetch in vain. */
-void ptx_row_foresee(ptx_fn *k, uint32_t dim, ptx_val first, ptx_val end)
+static ptx_val seer_warp(ptx_fn *k)
+{
+    return ptx_mad(ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE), PLAN(k, seers),
+                   ptx_sreg(k, PTX_CTAID_X));
+}
+
+/* A lane for each turn, after the warp has waited so many `paces`. One burst would hold up the
+ * linking, and the end of the kernel before. That one may still be writing `rows`, which costs no
+ * more than a prefetch in vain. */
+static void send_turns(ptx_fn *k, uint32_t dim, ptx_val first, ptx_val end, ptx_val paces)
 {
     if (!has_foresight(k))
         return;
-    ptx_val block = ptx_sreg(k, PTX_CTAID_X), seers = PLAN(k, seers);
-    PTX_IF(k, ptx_lt(block, seers)) {
+    PTX_IF(k, ptx_lt(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers))) {
         ptx_start_next_kernel(k);
-        ptx_val start = nanoseconds(k),
-                warp = ptx_mad(ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE), seers, block),
-                turn = ptx_add(ptx_mad(warp, PTX_ROW_SEER_TURNS, first), lane_in_warp(k)),
+        ptx_val start = nanoseconds(k), due = ptx_mul(paces, PLAN(k, pace_ns)),
+                turn = ptx_add(ptx_mad(seer_warp(k), PTX_ROW_SEER_TURNS, first), lane_in_warp(k)),
                 e = entry_in_turn(k, turn);
         ptx_return_if(k, ptx_ge(lane_in_warp(k), PTX_ROW_SEER_TURNS));
         ptx_return_if(k, ptx_or(ptx_ge(turn, end), ptx_ge(e, ptx_arg(k, "entries"))));
         ptx_val row = ptx_adam_row_of(k, e);
         PTX_FOR(k, polls, 0, MOST_POLLS, 1) {
             ptx_nounroll(k);
-            ptx_break_if(k,
-                         ptx_ge(ptx_sub(nanoseconds(k), start), ptx_mul(warp, PLAN(k, pace_ns))));
+            ptx_break_if(k, ptx_ge(ptx_sub(nanoseconds(k), start), due));
             PTX_INST(k, "nanosleep.u32", POLL_NS);
         }
         prefetch_entry(k, dim, e, row);
         ptx_return(k);
     }
+}
+
+/* Memory has run dry by now. So half of the turns go at once, and the rest at half the pace. */
+void ptx_row_glimpse(ptx_fn *k, uint32_t dim)
+{
+    ptx_val glimpsed = PLAN(k, glimpsed), warps = ptx_div(glimpsed, PTX_ROW_SEER_TURNS);
+    send_turns(k, dim, ptx_u32(k, 0), glimpsed,
+               ptx_sub(ptx_max(ptx_mul(seer_warp(k), 2), warps), warps));
+}
+
+void ptx_row_foresee(ptx_fn *k, uint32_t dim)
+{
+    send_turns(k, dim, PLAN(k, glimpsed), PLAN(k, foreseen), seer_warp(k));
 }
 
 /* If prefetching stopped at once, memory would idle until the rows in L2 were used up. */

@@ -87,7 +87,7 @@ void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "link_entries", &k);
-    ptx_row_foresee(k, spec->dim, ptx_u32(k, 0), PLAN(k, glimpsed));
+    ptx_row_glimpse(k, spec->dim);
     ptx_val e = thread_past_seers(k), entries = ptx_arg(k, "entries");
     PTX_IF(k, ptx_lt(e, entries)) {
         prefetch_scratch(k, spec, e);

@@ -84,11 +84,11 @@ static void plan_foresight(const ptx_device_info *device, const ptx_row_table_op
         return;
     plan->foreseen = least((uint32_t)(device->l2_bytes / 2 / read), least(wave * 9 / 4, entries));
     plan->glimpsed = plan->foreseen / 3;
-    plan->lead = least(plan->foreseen / 3, most(plan->foreseen, wave) - wave);
+    plan->lead = least(plan->foreseen * 2 / 7, most(plan->foreseen, wave) - wave);
     plan->seers =
         ceil_div(plan->foreseen - plan->glimpsed, PTX_ROW_UPDATE_WARPS * PTX_ROW_SEER_TURNS);
     plan->pace_ns = (uint32_t)(1e9 * (double)(PTX_ROW_SEER_TURNS * moved) /
-                               (0.92 * (double)device->memory_rate));
+                               (0.84 * (double)device->memory_rate));
 }
 
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
