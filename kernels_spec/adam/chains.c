@@ -55,7 +55,7 @@ static void prefetch_links(ptx_fn *k, ptx_val e)
  * start to clear them. */
 static void discard_claims(ptx_fn *k)
 {
-    PTX_IF(k, ptx_lt(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)),
+    PTX_IF(k, ptx_lt(block_past_seers(k),
                      ptx_div(PLAN(k, spent_lines), PTX_ROW_UPDATE_WARPS * WARP_SIZE))) {
         ptx_val start = ptx_and(ptx_add(ptx_to_int(ptx_arg(k, "claims")), PTX_ROW_LINE_BYTES - 1),
                                 -PTX_ROW_LINE_BYTES);
@@ -89,7 +89,7 @@ void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
         ptx_minnctapersm(k, PTX_ROW_RESIDENT_WARPS / PTX_ROW_UPDATE_WARPS);
     ptx_row_foresee(k, spec->dim);
     ptx_val lane = lane_in_warp(k),
-            turn = ptx_mad(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)), PTX_ROW_UPDATE_WARPS,
+            turn = ptx_mad(block_past_seers(k), PTX_ROW_UPDATE_WARPS,
                            ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE)),
             e = entry_in_turn(k, turn);
     ptx_await_previous_kernel(k);

@@ -42,10 +42,14 @@ static inline ptx_val thread_in_grid(ptx_fn *k)
     return ptx_mad(ptx_sreg(k, PTX_CTAID_X), ptx_sreg(k, PTX_NTID_X), ptx_sreg(k, PTX_TID_X));
 }
 
+static inline ptx_val block_past_seers(ptx_fn *k)
+{
+    return ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers));
+}
+
 static inline ptx_val thread_past_seers(ptx_fn *k)
 {
-    return ptx_mad(ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers)), ptx_sreg(k, PTX_NTID_X),
-                   ptx_sreg(k, PTX_TID_X));
+    return ptx_mad(block_past_seers(k), ptx_sreg(k, PTX_NTID_X), ptx_sreg(k, PTX_TID_X));
 }
 
 /* That of a warp of update_rows; a few turns have one out of range. They go from the last entry to

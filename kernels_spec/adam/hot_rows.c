@@ -2,6 +2,7 @@
  * close_event sums their gradients. The hottest rows are split by columns, among several blocks. */
 #include "hot_sums.h"
 
+/* The parts of a split row take slices of a warp's width in turn. */
 enum { SPLIT_WIDTH_BITS = 5, MOST_PARTS = 32 };
 
 static ptx_val room_of(ptx_fn *k, ptx_val leader)
@@ -84,8 +85,7 @@ static void finish_row(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
     }
 }
 
-/* A split row is among the hot rows too, and is passed over there. Its role is 0 once it is done.
- */
+/* A split row is among the hot rows too, and is passed over there; once done, its role is 0. */
 static void run_task(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
 {
     ptx_val followers = ptx_load(link_of(k, t->leader), ROLE), room = room_of(k, t->leader);

@@ -45,10 +45,8 @@ uint32_t ptx_row_sum_rows(const ptx_row_table_options *o)
 uint32_t ptx_row_closers(const ptx_device_info *device, const ptx_row_table_options *o,
                          uint32_t entries)
 {
-    return entries
-               ? most(least(most_closers(o, entries), PTX_ROW_RESIDENT_CLOSERS * device->sm_count),
-                      1)
-               : 0;
+    const uint32_t resident = PTX_ROW_RESIDENT_CLOSERS * device->sm_count;
+    return entries ? most(least(most_closers(o, entries), resident), 1) : 0;
 }
 
 /* No more rows can pass it than there is room to split. */
