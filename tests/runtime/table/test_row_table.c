@@ -253,12 +253,18 @@ TEST(a_hot_row_can_span_batches_and_windows)
     const int64_t last = COUNT_OF(counts) - 1;
     ptx_row_table_options o = options_of(COUNT_OF(counts), 3, ENTRIES);
     o.grad_type = PTX_GRAD_F32;
-    rig r = open_rig(test_device(), o, 0);
-    draw_counts(&r, ENTRIES, counts, COUNT_OF(counts));
-    for (size_t e = WINDOW; e < 2 * (size_t)WINDOW; e++)
-        r.rows[e] = r.rows[e] == last ? -1 : r.rows[e];
-    run_event(&r, ENTRIES);
-    compare_and_close(&r);
+    ptx_device *shuffled;
+    assert_ok(ptx_device_open("sim:seed=5", NULL, &shuffled));
+    ptx_device *const devices[] = {test_device(), shuffled};
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        rig r = open_rig(devices[i], o, 0);
+        draw_counts(&r, ENTRIES, counts, COUNT_OF(counts));
+        for (size_t e = WINDOW; e < 2 * (size_t)WINDOW; e++)
+            r.rows[e] = r.rows[e] == last ? -1 : r.rows[e];
+        run_event(&r, ENTRIES);
+        compare_and_close(&r);
+    }
+    ptx_device_close(shuffled);
 }
 
 TEST(an_event_can_split_as_many_rows_as_its_size_allows)
@@ -272,6 +278,22 @@ TEST(an_event_can_split_as_many_rows_as_its_size_allows)
         run_event(&r, entries);
     }
     compare_and_close(&r);
+}
+
+TEST(the_scratch_has_sums_for_every_block_and_split_row)
+{
+    const ptx_device_info *device = ptx_device_get_info(test_device());
+    const uint32_t dims[] = {1, 768, 40000, 1 << 21, PTX_ADAM_MAX_DIM},
+                   sizes[] = {33, 256, 257, 514, 129 * 257, 1 << 20, PTX_ADAM_MAX_ENTRIES};
+    for (size_t i = 0; i < COUNT_OF(dims) * COUNT_OF(sizes); i++) {
+        const uint32_t entries = sizes[i % COUNT_OF(sizes)];
+        const ptx_row_table_options o = options_of(9, dims[i / COUNT_OF(sizes)], entries);
+        ptx_row_plan plan = {0};
+        ptx_row_plan_event(device, &o, entries, &plan);
+        const uint32_t splits = entries / (plan.split_rank + 1);
+        assert_in_range(splits, 0, PTX_ROW_MOST_SPLITS);
+        assert_in_range(ptx_row_closers(device, &o, entries), 1, ptx_row_sum_rows(&o) - splits);
+    }
 }
 
 /* Small events find the scratch as the last one left it. The largest here clear it for themselves,
