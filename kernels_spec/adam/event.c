@@ -133,7 +133,7 @@ static void close_block(ptx_fn *k)
 }
 
 /* It starts once the linking is over, so with no hot rows all its work comes before the wait. One
- * thread waits all the same, for the sake of the kernels that follow. */
+ * block waits all the same, for the sake of the kernels that follow. */
 static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
@@ -143,7 +143,7 @@ static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
     ptx_start_next_kernel(k);
     ptx_val hot_rows = ptx_load_with(CONTROL(k, hot_rows), 0, PTX_CG);
     clear_claims(k, ptx_min(ptx_arg(k, "entries"), PLAN(k, kept)));
-    ptx_return_if(k, ptx_and(ptx_eq(hot_rows, 0), ptx_ne(thread_in_grid(k), 0)));
+    ptx_return_if(k, ptx_and(ptx_eq(hot_rows, 0), ptx_ne(ptx_sreg(k, PTX_CTAID_X), 0)));
     ptx_await_previous_kernel(k);
     PTX_IF(k, ptx_ne(hot_rows, 0)) {
         ptx_row_update_hot_rows(k, spec, hot_rows);

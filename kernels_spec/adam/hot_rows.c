@@ -3,11 +3,11 @@
 #include "hot_sums.h"
 
 /* The parts of a split row take slices of a warp's width in turn. */
-enum { SPLIT_WIDTH_BITS = 5, MOST_PARTS = 32 };
+enum { SPLIT_WIDTH_BITS = WARP_BITS, MOST_PARTS = 32 };
 
-static ptx_val room_of(ptx_fn *k, ptx_val leader)
+static ptx_val places_in(ptx_fn *k, ptx_val room)
 {
-    ptx_val start = ptx_and(ptx_load(ptx_arg(k, "rooms"), leader), (1U << ROOM_START_BITS) - 1);
+    ptx_val start = ptx_and(room, (1U << ROOM_START_BITS) - 1);
     return ptx_offset(ptx_arg(k, "order"), ptx_mul(start, LEAST_ROOM));
 }
 
@@ -16,7 +16,8 @@ static ptx_val room_of(ptx_fn *k, ptx_val leader)
 void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role)
 {
     ptx_val leader = ptx_select(ptx_ge(role, FOLLOWER), ptx_and(role, LATE - 1), e);
-    ptx_return_if(k, ptx_eq(ptx_load(ptx_arg(k, "rooms"), leader), 0));
+    ptx_val room = ptx_load(ptx_arg(k, "rooms"), leader);
+    ptx_return_if(k, ptx_eq(room, 0));
     ptx_var place = ptx_var_new(k, PTX_U32);
     PTX_IF(k, ptx_ge(role, FOLLOWER | LATE)) {
         ptx_set(k, place, ptx_load(link_of(k, e), NEXT));
@@ -25,7 +26,7 @@ void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role)
         ptx_atomic(k, place, PTX_ADD, ptx_offset(link_of(k, leader), NEXT), 1, 0);
         ptx_set(k, place, ptx_rem(place, PTX_ROW_WARP_ENTRIES));
     }
-    ptx_store(k, room_of(k, leader), place, e);
+    ptx_store(k, places_in(k, room), place, e);
 }
 
 /* A hot row, or a part of a split one. */
@@ -73,8 +74,8 @@ static void finish_row(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
     ptx_sync_warp(k);
     PTX_IF(k, ptx_eq(ptx_shfl(finished, 0), last)) {
         PTX_IF(k, is_first_lane) {
-            ptx_store(k, link_of(k, t->leader), ROLE, 0);
-            ptx_store(k, ptx_arg(k, "rooms"), t->leader, 0);
+            ptx_store_with(k, link_of(k, t->leader), ROLE, 0, PTX_RELAXED);
+            ptx_store_with(k, ptx_arg(k, "rooms"), t->leader, 0, PTX_RELAXED);
         }
         PTX_IF(k, is_event(k)) {
             ptx_adam_update update = ptx_row_update_of(k, spec, ptx_adam_row_of(k, t->leader));
@@ -85,14 +86,17 @@ static void finish_row(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
     }
 }
 
-/* A split row is among the hot rows too, and is passed over there; once done, its role is 0. */
+/* A split row is among the hot rows too, and is passed over there. Its last part may clear its
+ * role and room at any time meanwhile. */
 static void run_task(ptx_fn *k, const ptx_adam_spec *spec, const hot_task *t)
 {
-    ptx_val followers = ptx_load(link_of(k, t->leader), ROLE), room = room_of(k, t->leader);
+    ptx_var followers = ptx_var_new(k, PTX_U32), room = ptx_var_new(k, PTX_U32);
+    ptx_load_ordered(k, followers, ptx_offset(link_of(k, t->leader), ROLE), PTX_RELAXED);
+    ptx_load_ordered(k, room, ptx_offset(ptx_arg(k, "rooms"), t->leader), PTX_RELAXED);
     PTX_IF(k, ptx_or(t->is_split,
                      ptx_and(ptx_ne(followers, 0), ptx_lt(followers, PLAN(k, split_rank))))) {
         ptx_row_batches batches;
-        ptx_row_start_batches(k, &batches, room, ptx_add(followers, 1));
+        ptx_row_start_batches(k, &batches, places_in(k, ptx_get(room)), ptx_add(followers, 1));
         PTX_LOOP(k) {
             ptx_row_next_batch(k, &batches);
             ptx_row_sum_batch(k, spec->dim, &batches, &t->slices, t->sums);

@@ -6,6 +6,7 @@
 #include "event_frame.h"
 
 enum {
+    WARP_BITS = 5,
     THREADS = PTX_ROW_ENTRY_THREADS,
     LEG = WARP_SIZE /* entries that a thread adds in one go */
 };
@@ -23,7 +24,8 @@ void ptx_row_start_batches(ptx_fn *k, ptx_row_batches *b, ptx_val room, ptx_val 
 /* Leaves the loop around it if there is no more. */
 void ptx_row_next_batch(ptx_fn *k, const ptx_row_batches *b);
 
-/* A block's columns: slices of 1 << width_bits, at `first` and at every `step` from there. */
+/* A block's columns: slices of 1 << width_bits, a warp's or more, at `first` and at every `step`
+ * from there. */
 typedef struct ptx_row_slices {
     ptx_val first, step, width_bits;
 } ptx_row_slices;

@@ -86,7 +86,7 @@ void ptx_row_sum_batch(ptx_fn *k, uint32_t dim, const ptx_row_batches *b,
             across = ptx_and(thread, ptx_sub(width, 1));
     runner r = {.dim = dim,
                 .batch = b,
-                .team = ptx_shr(thread, slices->width_bits),
+                .team = ptx_shr(ptx_div(thread, WARP_SIZE), ptx_sub(slices->width_bits, WARP_BITS)),
                 .teams = ptx_shr(ptx_u32(k, THREADS), slices->width_bits),
                 .width = width,
                 .baton = ptx_offset(ptx_shared(k, "batons", PTX_F32, THREADS), across)};

@@ -4,6 +4,7 @@
 
 #include <ptxgen/adam_spec.h>
 #include <ptxgen/gemm_spec.h>
+#include <ptxgen/ir.h>
 
 #include "tests/support/kernels.h"
 
@@ -30,6 +31,17 @@ TEST(a_kernel_that_can_start_early_takes_no_input_for_constant)
         emit(m, kind);
         assert_contains(test_text(m), "griddepcontrol.wait");
         assert_null(strstr(test_text(m), ".nc."));
+        ptx_module_free(m);
+    }
+}
+
+TEST(no_thread_of_an_event_can_miss_a_barrier)
+{
+    const char *const targets[] = {"sm_80", "sm_90"};
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        ptx_module *m = ptx_module_new(targets[i]);
+        ptx_emit_row_event(m, NULL);
+        assert_int_equal(ptx_check(m)->fault_count, 0);
         ptx_module_free(m);
     }
 }
