@@ -1,7 +1,7 @@
 /* update_rows: a warp for each entry, which updates the row if the entry leads a chain. */
 #include "event_frame.h"
 
-enum { LINKS_AHEAD = 64, COLUMNS_AHEAD = 1024 };
+enum { LINKS_AHEAD = 128, COLUMNS_AHEAD = 1024 };
 
 static void prefetch_start(ptx_fn *k, const char *matrix, ptx_val index, uint32_t dim)
 {
@@ -92,6 +92,7 @@ void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
             turn = ptx_mad(block_past_seers(k), PTX_ROW_UPDATE_WARPS,
                            ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE)),
             e = entry_in_turn(k, turn);
+    ptx_row_rush_gradient(k, spec->dim, e);
     ptx_await_previous_kernel(k);
     discard_claims(k);
     ptx_start_next_kernel(k);

@@ -9,7 +9,7 @@ void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *
     ptx_adam_rows_param(k, spec);
     ptx_adam_grad_param(k, spec);
     ptx_params(k, "u64 seed, u64 first_row, u32 entries, u32 table_rows");
-    ptx_params(k, "align(4) b8 plan[40], align(4) b8 scalars[32]");
+    ptx_params(k, "align(4) b8 plan[44], align(4) b8 scalars[32]");
     *out = k;
 }
 
@@ -109,6 +109,7 @@ static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
     ptx_val entries = ptx_arg(k, "entries"), zero = ptx_u32(k, 0);
     PTX_IF(k, ptx_eq(thread_in_grid(k), 0)) {
         clear_hot_counts(k);
+        ptx_store(k, CONTROL(k, sampled_followers), 0, 0);
     }
     clear_claims(k, entries);
     PTX_FOR(k, e, thread_in_grid(k), entries, threads_in_grid(k)) {
@@ -145,6 +146,9 @@ static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
     clear_claims(k, ptx_min(ptx_arg(k, "entries"), PLAN(k, kept)));
     ptx_return_if(k, ptx_and(ptx_eq(hot_rows, 0), ptx_ne(ptx_sreg(k, PTX_CTAID_X), 0)));
     ptx_await_previous_kernel(k);
+    PTX_IF(k, ptx_eq(thread_in_grid(k), 0)) {
+        ptx_store(k, CONTROL(k, sampled_followers), 0, 0);
+    }
     PTX_IF(k, ptx_ne(hot_rows, 0)) {
         ptx_row_update_hot_rows(k, spec, hot_rows);
         close_block(k);

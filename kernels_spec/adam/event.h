@@ -8,7 +8,7 @@
  * The claims are a hash table of the event's size, which stays in L2. A map with a place for every
  * row would cost two random accesses to memory for each entry.
  *
- * In a clear scratch the claims are all ones, and the roles, rooms and counts of hot rows are zero.
+ * In a clear scratch the claims are all ones, and the roles, rooms and the event's counts are zero.
  * Every event leaves it so for the first `kept` entries, and the rooms for all, even one that
  * changes no row. With a `kept` of 0, nothing is counted on.
  *
@@ -27,6 +27,7 @@ enum {
     PTX_ROW_RESIDENT_WARPS = 28,  /* of update_rows, on an SM */
     PTX_ROW_RESIDENT_CLOSERS = 3, /* blocks of close_event, on an SM */
     PTX_ROW_SEER_TURNS = 8,       /* that a seer's warp sends to L2 at once */
+    PTX_ROW_SAMPLE = 16,          /* one warp in so many of link_entries counts its followers */
     PTX_ROW_MOST_SPLITS = 128,
     PTX_ROW_LINE_BYTES = 128 /* of L2 */
 };
@@ -48,6 +49,7 @@ typedef struct ptx_row_control {
     uint64_t out_of_range;
     uint32_t newest_event, unstaged, repeated;
     uint32_t hot_rows, split_rows, order_used, tasks_taken, closed_blocks; /* of this event */
+    uint32_t sampled_followers; /* likewise; it only steers prefetching */
     ptx_row_split splits[PTX_ROW_MOST_SPLITS];
 } ptx_row_control;
 
@@ -69,6 +71,7 @@ typedef struct ptx_row_plan {
     uint32_t seers;              /* the blocks that do so, which lead either grid */
     uint32_t pace_ns;            /* from one of their warps to the next */
     uint32_t lead;               /* in turns, with which the warps of update_rows take over */
+    uint32_t few_followers;      /* with fewer in the sample, gradients are rushed */
 } ptx_row_plan;
 
 typedef struct ptx_row_event_args {

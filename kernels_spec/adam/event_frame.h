@@ -20,7 +20,7 @@ _Static_assert(sizeof(ptx_row_link) == LINK_WORDS * sizeof(uint32_t), "a link's 
 _Static_assert(sizeof(ptx_row_split) == SPLIT_WORDS * sizeof(uint32_t), "a split's words");
 _Static_assert(sizeof(ptx_row_scalars) == SCALAR_WORDS * sizeof(uint32_t), "the scalars' words");
 
-_Static_assert(sizeof(ptx_row_plan) == 40, "the parameter `plan`");
+_Static_assert(sizeof(ptx_row_plan) == 44, "the parameter `plan`");
 
 /* A room in `order` is one word: the logarithm of its size, above its start in units of the least
  * room. So the greatest word is the largest room. */
@@ -104,7 +104,8 @@ void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count
 /* The start of link_entries and of update_rows, from which their seers return. */
 void ptx_row_glimpse(ptx_fn *k, uint32_t dim);
 void ptx_row_foresee(ptx_fn *k, uint32_t dim);
-/* For a whole warp of update_rows. */
+/* Each for a whole warp of update_rows. */
+void ptx_row_rush_gradient(ptx_fn *k, uint32_t dim, ptx_val e);
 void ptx_row_taper(ptx_fn *k, uint32_t dim, ptx_val own_turn);
 
 #endif

@@ -10,7 +10,7 @@ enum {
     MOST_POLLS = 1000,
     POLL_NS = 30,
     BULK_BYTES = 16, /* the unit of a bulk prefetch */
-    TAPER = 8        /* the lead shrinks by one turn in so many */
+    TAPER = 5        /* the lead shrinks by one turn in so many */
 };
 
 static bool has_foresight(ptx_fn *k)
@@ -88,6 +88,20 @@ void ptx_row_foresee(ptx_fn *k, uint32_t dim)
     send_turns(k, dim, PLAN(k, glimpsed), PLAN(k, foreseen), seer_warp(k));
 }
 
+/* Memory serves the gradients best if each is asked for as its warp starts, before the entry's role
+ * has come. But a follower's may then be read twice. The first warps see only part of the sample.
+ */
+void ptx_row_rush_gradient(ptx_fn *k, uint32_t dim, ptx_val e)
+{
+    if (!has_foresight(k))
+        return;
+    ptx_val are_few = ptx_lt(ptx_load(CONTROL(k, sampled_followers), 0), PLAN(k, few_followers));
+    PTX_IF(k, ptx_and(ptx_and(are_few, ptx_lt(e, ptx_arg(k, "entries"))),
+                      ptx_eq(lane_in_warp(k), 0))) {
+        prefetch_row(k, "grad", e, dim);
+    }
+}
+
 /* If prefetching stopped at once, memory would idle until the rows in L2 were used up. */
 void ptx_row_taper(ptx_fn *k, uint32_t dim, ptx_val own_turn)
 {
@@ -96,7 +110,8 @@ void ptx_row_taper(ptx_fn *k, uint32_t dim, ptx_val own_turn)
     ptx_val lead = PLAN(k, lead), past = ptx_sub(ptx_add(own_turn, lead), PLAN(k, foreseen));
     PTX_IF(k, ptx_and(ptx_lt(past, ptx_mul(lead, TAPER)), ptx_eq(lane_in_warp(k), 0))) {
         ptx_val e = entry_in_turn(k, ptx_sub(ptx_add(own_turn, lead), ptx_div(past, TAPER)));
-        PTX_IF(k, ptx_lt(e, ptx_arg(k, "entries"))) {
+        ptx_val is_new = ptx_ne(ptx_rem(past, TAPER), 0);
+        PTX_IF(k, ptx_and(is_new, ptx_lt(e, ptx_arg(k, "entries")))) {
             prefetch_entry(k, dim, e, ptx_adam_row_of(k, e));
         }
     }

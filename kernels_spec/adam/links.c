@@ -24,6 +24,9 @@ static void reserve_room(ptx_fn *k, ptx_val leader, ptx_val rank)
 
 static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
 {
+    PTX_IF(k, ptx_eq(ptx_rem(ptx_div(e, WARP_SIZE), PTX_ROW_SAMPLE), 0)) {
+        ptx_reduce(k, PTX_ADD, CONTROL(k, sampled_followers), 1, 0);
+    }
     ptx_var before = ptx_var_new(k, PTX_U32), next = ptx_var_new(k, PTX_U32);
     ptx_atomic(k, before, PTX_ADD, ptx_offset(link_of(k, leader), ROLE), 1, 0);
     ptx_atomic(k, next, PTX_EXCH, ptx_offset(link_of(k, leader), NEXT), e, 0);

@@ -80,13 +80,14 @@ static void plan_foresight(const ptx_device_info *device, const ptx_row_table_op
     const uint64_t read = (uint64_t)o->dim * (2 + grad_bytes(o)), moved = read + 2ULL * o->dim;
     if (device->sm < 90 || !device->memory_rate || wave * read < device->l2_bytes / 8)
         return;
-    plan->foreseen = least((uint32_t)(device->l2_bytes / 2 / read), least(wave * 9 / 4, entries));
-    plan->glimpsed = plan->foreseen / 3;
-    plan->lead = least(plan->foreseen * 2 / 7, most(plan->foreseen, wave) - wave);
+    plan->foreseen = least((uint32_t)(device->l2_bytes / 2 / read), least(wave * 17 / 8, entries));
+    plan->glimpsed = plan->foreseen * 3 / 8;
+    plan->lead = least(plan->glimpsed, most(plan->foreseen, wave) - wave);
     plan->seers =
         ceil_div(plan->foreseen - plan->glimpsed, PTX_ROW_UPDATE_WARPS * PTX_ROW_SEER_TURNS);
+    plan->few_followers = entries / 32 / PTX_ROW_SAMPLE;
     plan->pace_ns = (uint32_t)(1e9 * (double)(PTX_ROW_SEER_TURNS * moved) /
-                               (0.84 * (double)device->memory_rate));
+                               (0.9 * (double)device->memory_rate));
 }
 
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
