@@ -1,9 +1,9 @@
 /* Memory would idle between two events and while the entries are linked, so the rows of the first
  * turns go to L2 then.
  *
- * The first blocks of link_entries are seers, which glimpse the very first turns.
- * Those of update_rows go on at memory's pace, and its later warps give that lead up by degrees.
- * All of it takes dependent launches, and so sm_90 or later. */
+ * The first blocks of link_entries are seers, which glimpse the very first turns. Those of
+ * update_rows go on at memory's pace, and its later warps give that lead up by degrees. All of it
+ * takes dependent launches, and so sm_90 or later. */
 #include "event_frame.h"
 
 enum {
@@ -88,9 +88,8 @@ void ptx_row_foresee(ptx_fn *k, uint32_t dim)
     send_turns(k, dim, PLAN(k, glimpsed), PLAN(k, foreseen), seer_warp(k));
 }
 
-/* Memory serves the gradients best if each is asked for as its warp starts, before the entry's role
- * has come. But a follower's may then be read twice. The first warps see only part of the sample.
- */
+/* Memory serves the gradients best if each is asked for as its warp starts, before its role has
+ * come. But a follower's may then be read twice. The first warps see only part of the sample. */
 void ptx_row_rush_gradient(ptx_fn *k, uint32_t dim, ptx_val e)
 {
     if (!has_foresight(k))

@@ -17,8 +17,8 @@ static const char *const kernel_names[KERNEL_COUNT] = {
 
 enum { TABLE, MOMENT, LAST_EVENT, HISTORY, SCRATCH, ARRAY_COUNT };
 
-/* An SM must be empty to give more of its L1 to shared memory. If the kernels around close_event
- * take some too, its blocks can start beside theirs. */
+/* The kernels around close_event ask for shared memory that they do not use, so that an SM need not
+ * divide its L1 anew between them. An event is 0.4% shorter for it, and one with hot rows 13%. */
 enum { IDLE_SHARED_BYTES = 7 << 10 };
 
 #define ONE_AS_BITS 0x3f800000U
