@@ -255,9 +255,8 @@ TEST(a_hot_row_can_span_batches_and_windows)
     o.grad_type = PTX_GRAD_F32;
     ptx_device *shuffled;
     assert_ok(ptx_device_open("sim:seed=5", NULL, &shuffled));
-    ptx_device *const devices[] = {test_device(), shuffled};
-    for (size_t i = 0; i < COUNT_OF(devices); i++) {
-        rig r = open_rig(devices[i], o, 0);
+    for (int is_shuffled = 0; is_shuffled < 2; is_shuffled++) {
+        rig r = open_rig(is_shuffled ? shuffled : test_device(), o, 0);
         draw_counts(&r, ENTRIES, counts, COUNT_OF(counts));
         for (size_t e = WINDOW; e < 2 * (size_t)WINDOW; e++)
             r.rows[e] = r.rows[e] == last ? -1 : r.rows[e];
