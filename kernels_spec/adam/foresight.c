@@ -94,10 +94,13 @@ void ptx_row_rush_gradient(ptx_fn *k, uint32_t dim, ptx_val e)
 {
     if (!has_foresight(k))
         return;
-    ptx_val are_few = ptx_lt(ptx_load(CONTROL(k, sampled_followers), 0), PLAN(k, few_followers));
-    PTX_IF(k, ptx_and(ptx_and(are_few, ptx_lt(e, ptx_arg(k, "entries"))),
-                      ptx_eq(lane_in_warp(k), 0))) {
-        prefetch_row(k, "grad", e, dim);
+    PTX_IF(k, ptx_ne(PLAN(k, few_followers), 0)) {
+        ptx_val are_few =
+            ptx_lt(ptx_load(CONTROL(k, sampled_followers), 0), PLAN(k, few_followers));
+        PTX_IF(k, ptx_and(ptx_and(are_few, ptx_lt(e, ptx_arg(k, "entries"))),
+                          ptx_eq(lane_in_warp(k), 0))) {
+            prefetch_row(k, "grad", e, dim);
+        }
     }
 }
 

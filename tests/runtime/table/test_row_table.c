@@ -295,6 +295,21 @@ TEST(the_scratch_has_sums_for_every_block_and_split_row)
     }
 }
 
+TEST(gradients_are_rushed_only_for_rows_neither_short_nor_long)
+{
+    ptx_device_info device = *ptx_device_get_info(test_device());
+    device.sm = 90;
+    device.sm_count = 132;
+    device.l2_bytes = 50 << 20;
+    const uint32_t dims[] = {256, 512, 768, 1024, 4096};
+    for (size_t i = 0; i < COUNT_OF(dims); i++) {
+        const ptx_row_table_options o = options_of(9, dims[i], 65536);
+        ptx_row_plan plan = {0};
+        ptx_row_plan_event(&device, &o, o.max_entries, &plan);
+        assert_int_equal(plan.few_followers != 0, o.dim >= 512 && o.dim <= 1024);
+    }
+}
+
 /* Small events find the scratch as the last one left it. The largest here clear it for themselves,
  * and drop their claims from L2. */
 TEST(events_of_any_size_can_follow_each_other)
