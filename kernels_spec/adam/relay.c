@@ -46,7 +46,7 @@ static void run_leg(ptx_fn *k, const runner *r, ptx_val leg)
     }
     ptx_val sum = ptx_load(r->baton, 0);
     for (unsigned i = 0; i < LEG; i++) {
-        ptx_val g = ptx_type_of(terms[i]) == PTX_F32 ? terms[i] : ptx_cvt(PTX_F32, terms[i]);
+        ptx_val g = ptx_cvt(PTX_F32, terms[i]);
         sum = ptx_select(ptx_gt(left, i), ptx_add(sum, g), sum);
     }
     ptx_store(k, r->baton, 0, sum);

@@ -89,7 +89,7 @@ static ptx_val chunk_value(const chunk *c, unsigned i)
     ptx_type type = ptx_type_of(c->parts[i]);
     if (type == PTX_BF16X2 || type == PTX_F16X2)
         return ptx_half(PTX_F32, c->parts[i], i % 2);
-    return type == PTX_F32 ? c->parts[i] : ptx_cvt(PTX_F32, c->parts[i]);
+    return ptx_cvt(PTX_F32, c->parts[i]);
 }
 
 static void load_span(const span *s, ptx_val row, chunk chunks[MAX_TILES])

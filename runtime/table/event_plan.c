@@ -85,7 +85,7 @@ static void plan_foresight(const ptx_device_info *device, const ptx_row_table_op
     plan->lead = least(plan->glimpsed, most(plan->foreseen, wave) - wave);
     plan->seers =
         ceil_div(plan->foreseen - plan->glimpsed, PTX_ROW_UPDATE_WARPS * PTX_ROW_SEER_TURNS);
-    /* With rows of 4,096 columns, which crowd L2 as it is, rushing costs 11%. */
+    /* Longer rows crowd L2 as it is, and rushing slows them. */
     plan->few_followers = wave * read <= device->l2_bytes / 3 ? entries / 32 / PTX_ROW_SAMPLE : 0;
     plan->pace_ns = (uint32_t)(1e9 * (double)(PTX_ROW_SEER_TURNS * moved) /
                                (0.9 * (double)device->memory_rate));
@@ -94,6 +94,7 @@ static void plan_foresight(const ptx_device_info *device, const ptx_row_table_op
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
                         uint32_t entries, ptx_row_plan *plan)
 {
+    *plan = (ptx_row_plan){.kept = plan->kept};
     /* A small event's claims stay in L2 anyway. They may start in the middle of a line. */
     plan->spent_lines =
         entries > 4 * wave_of(device) ? entries / (PTX_ROW_LINE_BYTES / CLAIM_BYTES) - 1 : 0;

@@ -18,7 +18,7 @@ static const char *const kernel_names[KERNEL_COUNT] = {
 enum { TABLE, MOMENT, LAST_EVENT, HISTORY, SCRATCH, ARRAY_COUNT };
 
 /* The kernels around close_event ask for shared memory that they do not use, so that an SM need not
- * divide its L1 anew between them. An event is 0.4% shorter for it, and one with hot rows 13%. */
+ * divide its L1 anew between them. */
 enum { IDLE_SHARED_BYTES = 7 << 10 };
 
 #define ONE_AS_BITS 0x3f800000U
