@@ -22,15 +22,8 @@ static void reserve_room(ptx_fn *k, ptx_val leader, ptx_val rank)
     }
 }
 
-static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
+static void store_follower(ptx_fn *k, ptx_val e, ptx_val leader, ptx_val rank, ptx_val next)
 {
-    PTX_IF(k, ptx_eq(ptx_rem(ptx_div(e, WARP_SIZE), PTX_ROW_SAMPLE), 0)) {
-        ptx_reduce(k, PTX_ADD, CONTROL(k, sampled_followers), 1, 0);
-    }
-    ptx_var before = ptx_var_new(k, PTX_U32), next = ptx_var_new(k, PTX_U32);
-    ptx_atomic(k, before, PTX_ADD, ptx_offset(link_of(k, leader), ROLE), 1, 0);
-    ptx_atomic(k, next, PTX_EXCH, ptx_offset(link_of(k, leader), NEXT), e, 0);
-    ptx_val rank = ptx_add(before, 1);
     ptx_val is_late = ptx_ge(rank, PTX_ROW_WARP_ENTRIES);
     ptx_store(
         k, link_of(k, e), 0,
@@ -38,6 +31,27 @@ static void join_leader(ptx_fn *k, ptx_val e, ptx_val leader)
                 ptx_select(is_late, rank, next)));
     PTX_IF(k, ptx_and(is_late, ptx_eq(ptx_popc(rank), 1))) {
         reserve_room(k, leader, rank);
+    }
+}
+
+/* For a whole warp. Atomics on one address take turns. So the lanes that follow one leader go to
+ * the head of its chain as one stretch, the highest first, by that one's atomics. */
+static void join_leaders(ptx_fn *k, ptx_val e, ptx_val leader, ptx_val follows)
+{
+    ptx_val peers = PTX_EVAL(k, PTX_U32, "match.any.sync.b32",
+                             ptx_select(follows, leader, PTX_ADAM_NONE), PTX_ALL_LANES),
+            highest = ptx_bfind(peers), lower = ptx_and(peers, ptx_sreg(k, PTX_LANEMASK_LT)),
+            speaks = ptx_and(follows, ptx_eq(lane_in_warp(k), highest)), link = link_of(k, leader);
+    ptx_var before = ptx_var_from(k, ptx_u32(k, 0)), head = ptx_var_from(k, ptx_u32(k, 0));
+    ptx_guard(k, speaks);
+    ptx_atomic(k, before, PTX_ADD, ptx_offset(link, ROLE), ptx_popc(peers), 0);
+    ptx_guard(k, speaks);
+    ptx_atomic(k, head, PTX_EXCH, ptx_offset(link, NEXT), e, 0);
+    ptx_val rank = ptx_add(ptx_shfl(before, highest), ptx_add(ptx_popc(lower), 1)),
+            next = ptx_select(ptx_eq(lower, 0), ptx_shfl(head, highest),
+                              ptx_add(ptx_sub(e, lane_in_warp(k)), ptx_bfind(lower)));
+    PTX_IF(k, follows) {
+        store_follower(k, e, leader, rank, next);
     }
 }
 
@@ -85,13 +99,16 @@ static void prefetch_scratch(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e)
     }
 }
 
-/* The grid has a warp past the entries, which starts the event. */
+/* The grid has a warp past the entries, which starts the event. Its blocks take the entries from
+ * the last, as the update does. */
 void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
     ptx_row_begin_kernel(m, spec, "link_entries", &k);
     ptx_row_glimpse(k, spec->dim);
-    ptx_val e = thread_past_seers(k), entries = ptx_arg(k, "entries");
+    ptx_val from_last = ptx_sub(ptx_sub(ptx_sreg(k, PTX_NCTAID_X), 1), ptx_sreg(k, PTX_CTAID_X)),
+            e = ptx_mad(from_last, PTX_ROW_ENTRY_THREADS, ptx_sreg(k, PTX_TID_X)),
+            entries = ptx_arg(k, "entries");
     PTX_IF(k, ptx_lt(e, entries)) {
         prefetch_scratch(k, spec, e);
     }
@@ -99,13 +116,16 @@ void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec)
     PTX_IF(k, ptx_eq(e, round_up_val(entries, WARP_SIZE))) {
         ptx_row_start_event(k);
     }
-    ptx_return_if(k, ptx_ge(e, entries));
-    ptx_val row = ptx_adam_row_of(k, e);
-    ptx_return_if(k, ptx_eq(row, PTX_ADAM_NONE));
-
-    ptx_var leader = ptx_var_new(k, PTX_U32);
-    claim_row(k, e, row, leader);
-    PTX_IF(k, ptx_ne(leader, e)) {
-        join_leader(k, e, ptx_get(leader));
+    ptx_var leader = ptx_var_from(k, e);
+    PTX_IF(k, ptx_lt(e, entries)) {
+        ptx_val row = ptx_adam_row_of(k, e);
+        PTX_IF(k, ptx_ne(row, PTX_ADAM_NONE)) {
+            claim_row(k, e, row, leader);
+        }
     }
+    ptx_val follows = ptx_ne(leader, e), followers = ptx_popc(ptx_ballot(follows));
+    ptx_return_if(k, ptx_eq(followers, 0));
+    ptx_guard(k, ptx_eq(ptx_rem(e, WARP_SIZE * PTX_ROW_SAMPLE), 0));
+    ptx_reduce(k, PTX_ADD, CONTROL(k, sampled_followers), followers, 0);
+    join_leaders(k, e, ptx_get(leader), follows);
 }
