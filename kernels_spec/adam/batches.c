@@ -143,6 +143,8 @@ void ptx_row_next_batch(ptx_fn *k, const ptx_row_batches *b)
         PTX_LOOP(k) {
             ptx_break_if(k, ptx_lt(b->taken, b->marked));
             ptx_set(k, b->window, ptx_add(b->window, WINDOW));
+            ptx_guard(k, ptx_ge(b->window, ptx_arg(k, "entries")));
+            PTX_INST(k, "trap"); /* other work has written to the scratch */
             mark_window(k, b);
             count_marks(k, b);
         }
