@@ -16,8 +16,8 @@ static void prefetch_start(ptx_fn *k, const char *matrix, ptx_val index, uint32_
 
 /* A chain is walked, and its gradients are summed, one after the other. So what the row needs goes
  * to L2 as soon as it is known. */
-static void update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_val row,
-                         ptx_val followers)
+void ptx_row_update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_val row,
+                          ptx_val followers)
 {
     ptx_adam_update update = ptx_row_update_of(k, spec, row);
     ptx_comment(k, "lane i takes the row's i-th entry along the chain");
@@ -53,7 +53,7 @@ static void prefetch_links(ptx_fn *k, ptx_val e)
 /* The claims have done their work, and need not be written back from L2. The first blocks see to
  * that, a whole line for each thread. All of it must be over before any thread lets close_event
  * start to clear them. */
-static void discard_claims(ptx_fn *k)
+void ptx_row_discard_claims(ptx_fn *k)
 {
     PTX_IF(k, ptx_lt(block_past_seers(k),
                      ptx_div(PLAN(k, spent_lines), PTX_ROW_UPDATE_WARPS * WARP_SIZE))) {
@@ -67,12 +67,9 @@ static void discard_claims(ptx_fn *k)
     }
 }
 
-/* A hot row's leader keeps its role until close_event. */
 static void clear_role(ptx_fn *k, ptx_val e, ptx_val role, ptx_val lane)
 {
-    ptx_val is_spent =
-        ptx_or(ptx_ge(role, FOLLOWER), ptx_lt(ptx_sub(role, 1), PTX_ROW_WARP_ENTRIES - 1));
-    PTX_IF(k, ptx_and(is_spent, ptx_lt(e, PLAN(k, kept)))) {
+    PTX_IF(k, is_spent(k, e, role)) {
         ptx_sync_warp(k);
         ptx_guard(k, ptx_eq(lane, 0));
         ptx_store(k, link_of(k, e), ROLE, 0);
@@ -80,38 +77,42 @@ static void clear_role(ptx_fn *k, ptx_val e, ptx_val role, ptx_val lane)
 }
 
 /* With 72 registers, an SM has rows enough in flight to keep memory busy. */
-void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
+void ptx_row_begin_update(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out)
 {
-    ptx_fn *k;
-    ptx_row_begin_kernel(m, spec, "update_rows", &k);
+    ptx_row_begin_kernel(m, spec, name, out);
+    ptx_fn *k = *out;
     ptx_reqntid(k, PTX_ROW_UPDATE_WARPS * WARP_SIZE);
     if (ptx_sm(m) <= 90 && spec->dim <= 768 && spec->grad_type != PTX_GRAD_F32)
         ptx_minnctapersm(k, PTX_ROW_RESIDENT_WARPS / PTX_ROW_UPDATE_WARPS);
     ptx_row_foresee(k, spec->dim);
+}
+
+void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec)
+{
+    ptx_fn *k;
+    ptx_row_begin_update(m, spec, "update_rows", &k);
     ptx_val lane = lane_in_warp(k),
             turn = ptx_mad(block_past_seers(k), PTX_ROW_UPDATE_WARPS,
                            ptx_div(ptx_sreg(k, PTX_TID_X), WARP_SIZE)),
             e = entry_in_turn(k, turn);
     ptx_row_rush_gradient(k, spec->dim, e);
     ptx_await_previous_kernel(k);
-    discard_claims(k);
+    ptx_row_discard_claims(k);
     ptx_start_next_kernel(k);
     ptx_return_if(k, ptx_ge(e, ptx_arg(k, "entries")));
     prefetch_links(k, e);
     ptx_val row = ptx_adam_row_of(k, e), role = ptx_load(link_of(k, e), ROLE), runs = is_event(k);
     ptx_row_taper(k, spec->dim, turn);
     clear_role(k, e, role, lane);
-    PTX_IF(k,
-           ptx_and(ptx_and(runs, ptx_ne(row, PTX_ADAM_NONE)), ptx_lt(role, PTX_ROW_WARP_ENTRIES))) {
-        update_chain(k, spec, e, row, role);
+    PTX_IF(k, leads_chain(runs, row, role)) {
+        ptx_row_update_chain(k, spec, e, row, role);
         ptx_return(k);
     }
     ptx_return_if(k, ptx_ne(lane, 0));
     PTX_IF(k, ptx_eq(row, PTX_ADAM_NONE)) {
-        ptx_reduce(k, PTX_ADD, ptx_cast(PTX_U64, CONTROL(k, out_of_range)), ptx_cvt(PTX_U64, runs),
-                   0);
+        count_out_of_range(k, runs);
     }
-    PTX_IF(k, ptx_ne(ptx_load(CONTROL(k, hot_rows), 0), 0)) {
+    PTX_IF(k, has_hot_rows(k)) {
         ptx_row_enter_room(k, e, role);
     }
 }

@@ -5,11 +5,11 @@ void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *
 {
     ptx_fn *k = ptx_kernel(m, name, "bf16 *table, f32 *moment, s32 *last_event, f32 *history");
     ptx_params(k, "u32 *claims, u32 *control, u32 *links, u32 *rooms, u32 *order, u32 *crowds");
-    ptx_params(k, "f32 *sums");
+    ptx_params(k, "f32 *sums, u32 *wants_spans");
     ptx_adam_rows_param(k, spec);
     ptx_adam_grad_param(k, spec);
     ptx_params(k, "u64 seed, u64 first_row, u32 entries, u32 table_rows");
-    ptx_params(k, "align(4) b8 plan[44], align(4) b8 scalars[32]");
+    ptx_params(k, "align(4) b8 plan[52], align(4) b8 scalars[32]");
     *out = k;
 }
 
@@ -92,13 +92,14 @@ static void clear_claims(ptx_fn *k, ptx_val entries)
     }
 }
 
-static void clear_hot_counts(ptx_fn *k)
+static void clear_counts(ptx_fn *k)
 {
     ptx_store(k, CONTROL(k, hot_rows), 0, 0);
     ptx_store(k, CONTROL(k, split_rows), 0, 0);
     ptx_store(k, CONTROL(k, order_used), 0, 0);
     ptx_store(k, CONTROL(k, tasks_taken), 0, 0);
     ptx_store(k, CONTROL(k, closed_blocks), 0, 0);
+    ptx_store(k, CONTROL(k, sampled_followers), 0, 0);
 }
 
 static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
@@ -108,8 +109,7 @@ static void emit_open_event(ptx_module *m, const ptx_adam_spec *spec)
     lead_next_kernels(k);
     ptx_val entries = ptx_arg(k, "entries"), zero = ptx_u32(k, 0);
     PTX_IF(k, ptx_eq(thread_in_grid(k), 0)) {
-        clear_hot_counts(k);
-        ptx_store(k, CONTROL(k, sampled_followers), 0, 0);
+        clear_counts(k);
     }
     clear_claims(k, entries);
     PTX_FOR(k, e, thread_in_grid(k), entries, threads_in_grid(k)) {
@@ -128,13 +128,27 @@ static void close_block(ptx_fn *k)
         ptx_var closed = ptx_var_new(k, PTX_U32);
         ptx_atomic(k, closed, PTX_ADD, CONTROL(k, closed_blocks), 1, PTX_ACQ_REL);
         PTX_IF(k, ptx_eq(ptx_add(closed, 1), ptx_sreg(k, PTX_NCTAID_X))) {
-            clear_hot_counts(k);
+            ptx_await_previous_kernel(k);
+            clear_counts(k);
         }
     }
 }
 
-/* It starts once the linking is over, so with no hot rows all its work comes before the wait. One
- * block waits all the same, for the sake of the kernels that follow. */
+/* A store to the host holds up the kernel's end, so it is made only if the plan was wrong. */
+static void advise_host(ptx_fn *k)
+{
+    ptx_val many = PLAN(k, many_followers);
+    PTX_IF(k, ptx_and(ptx_eq(thread_in_grid(k), 0), ptx_ne(many, 0))) {
+        ptx_val wants_spans =
+            ptx_cvt(PTX_U32, ptx_ge(ptx_load_with(CONTROL(k, sampled_followers), 0, PTX_CG), many));
+        PTX_IF(k, ptx_ne(wants_spans, PLAN(k, has_spans))) {
+            ptx_store_with(k, ptx_arg(k, "wants_spans"), 0, wants_spans, PTX_RELAXED | PTX_SYS);
+        }
+    }
+}
+
+/* It starts once the linking is over, and needs the update's end only for the rooms of update_rows.
+ * One thread waits in any case, to clear the counts and for the sake of the kernels that follow. */
 static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
 {
     ptx_fn *k;
@@ -144,15 +158,21 @@ static void emit_close_event(ptx_module *m, const ptx_adam_spec *spec)
     ptx_start_next_kernel(k);
     ptx_val hot_rows = ptx_load_with(CONTROL(k, hot_rows), 0, PTX_CG);
     clear_claims(k, ptx_min(ptx_arg(k, "entries"), PLAN(k, kept)));
-    ptx_return_if(k, ptx_and(ptx_eq(hot_rows, 0), ptx_ne(ptx_sreg(k, PTX_CTAID_X), 0)));
-    ptx_await_previous_kernel(k);
-    PTX_IF(k, ptx_eq(thread_in_grid(k), 0)) {
+    advise_host(k);
+    PTX_IF(k, ptx_eq(hot_rows, 0)) {
+        ptx_return_if(k, ptx_ne(thread_in_grid(k), 0));
+        ptx_await_previous_kernel(k);
         ptx_store(k, CONTROL(k, sampled_followers), 0, 0);
+        ptx_return(k);
     }
-    PTX_IF(k, ptx_ne(hot_rows, 0)) {
-        ptx_row_update_hot_rows(k, spec, hot_rows);
-        close_block(k);
+    PTX_IF(k, ptx_eq(PLAN(k, has_spans), 0)) {
+        ptx_await_previous_kernel(k);
     }
+    PTX_ELSE(k) {
+        ptx_fence(k, PTX_GPU); /* L1 may hold lines of an earlier event */
+    }
+    ptx_row_update_hot_rows(k, spec, hot_rows);
+    close_block(k);
 }
 
 void ptx_emit_row_event(ptx_module *m, const ptx_adam_spec *spec)
@@ -164,5 +184,6 @@ void ptx_emit_row_event(ptx_module *m, const ptx_adam_spec *spec)
     emit_open_event(m, &whole);
     ptx_row_emit_link_entries(m, &whole);
     ptx_row_emit_update_rows(m, &whole);
+    ptx_row_emit_update_spans(m, &whole);
     emit_close_event(m, &whole);
 }

@@ -20,7 +20,7 @@ _Static_assert(sizeof(ptx_row_link) == LINK_WORDS * sizeof(uint32_t), "a link's 
 _Static_assert(sizeof(ptx_row_split) == SPLIT_WORDS * sizeof(uint32_t), "a split's words");
 _Static_assert(sizeof(ptx_row_scalars) == SCALAR_WORDS * sizeof(uint32_t), "the scalars' words");
 
-_Static_assert(sizeof(ptx_row_plan) == 44, "the parameter `plan`");
+_Static_assert(sizeof(ptx_row_plan) == 52, "the parameter `plan`");
 
 /* A room in `order` is one word: the logarithm of its size, above its start in units of the least
  * room. So the greatest word is the largest room. */
@@ -80,6 +80,30 @@ static inline ptx_val is_event(ptx_fn *k)
     return ptx_ne(ptx_load(CONTROL(k, current), EVENT), 0);
 }
 
+static inline ptx_val has_hot_rows(ptx_fn *k)
+{
+    return ptx_ne(ptx_load(CONTROL(k, hot_rows), 0), 0);
+}
+
+/* `runs` is what is_event gave. */
+static inline ptx_val leads_chain(ptx_val runs, ptx_val row, ptx_val role)
+{
+    return ptx_and(ptx_and(runs, ptx_ne(row, PTX_ADAM_NONE)), ptx_lt(role, PTX_ROW_WARP_ENTRIES));
+}
+
+static inline void count_out_of_range(ptx_fn *k, ptx_val runs)
+{
+    ptx_reduce(k, PTX_ADD, ptx_cast(PTX_U64, CONTROL(k, out_of_range)), ptx_cvt(PTX_U64, runs), 0);
+}
+
+/* Whether the update is to clear this role. A hot row's leader keeps its own until close_event. */
+static inline ptx_val is_spent(ptx_fn *k, ptx_val e, ptx_val role)
+{
+    return ptx_and(
+        ptx_or(ptx_ge(role, FOLLOWER), ptx_lt(ptx_sub(role, 1), PTX_ROW_WARP_ENTRIES - 1)),
+        ptx_lt(e, PLAN(k, kept)));
+}
+
 /* A kernel whose parameters are a ptx_row_event_args. */
 void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out);
 
@@ -91,10 +115,21 @@ void ptx_row_start_event(ptx_fn *k);
 
 void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec); /* links.c */
 void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec);  /* chains.c */
+void ptx_row_emit_update_spans(ptx_module *m, const ptx_adam_spec *spec); /* spans.c */
+
+/* ---- chains.c: what both updates do ---- */
+
+/* The kernel, up to where its seers have returned. */
+void ptx_row_begin_update(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out);
+/* For all threads, after the wait and before any of them lets close_event start. */
+void ptx_row_discard_claims(ptx_fn *k);
+/* For a whole warp. */
+void ptx_row_update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_val row,
+                          ptx_val followers);
 
 /* ---- hot_rows.c ---- */
 
-/* The last work of one thread of an entry's warp, in update_rows. */
+/* For one thread of the update. It does nothing if the entry's row is not hot. */
 void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role);
 /* For all of close_event's threads, if `count` is not 0. */
 void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count);

@@ -17,16 +17,17 @@ void ptx_row_enter_room(ptx_fn *k, ptx_val e, ptx_val role)
 {
     ptx_val leader = ptx_select(ptx_ge(role, FOLLOWER), ptx_and(role, LATE - 1), e);
     ptx_val room = ptx_load(ptx_arg(k, "rooms"), leader);
-    ptx_return_if(k, ptx_eq(room, 0));
-    ptx_var place = ptx_var_new(k, PTX_U32);
-    PTX_IF(k, ptx_ge(role, FOLLOWER | LATE)) {
-        ptx_set(k, place, ptx_load(link_of(k, e), NEXT));
+    PTX_IF(k, ptx_ne(room, 0)) {
+        ptx_var place = ptx_var_new(k, PTX_U32);
+        PTX_IF(k, ptx_ge(role, FOLLOWER | LATE)) {
+            ptx_set(k, place, ptx_load(link_of(k, e), NEXT));
+        }
+        PTX_ELSE(k) {
+            ptx_atomic(k, place, PTX_ADD, ptx_offset(link_of(k, leader), NEXT), 1, 0);
+            ptx_set(k, place, ptx_rem(place, PTX_ROW_WARP_ENTRIES));
+        }
+        ptx_store(k, places_in(k, room), place, e);
     }
-    PTX_ELSE(k) {
-        ptx_atomic(k, place, PTX_ADD, ptx_offset(link_of(k, leader), NEXT), 1, 0);
-        ptx_set(k, place, ptx_rem(place, PTX_ROW_WARP_ENTRIES));
-    }
-    ptx_store(k, places_in(k, room), place, e);
 }
 
 /* A hot row, or a part of a split one. */

@@ -70,6 +70,17 @@ static void plan_stretches(const ptx_row_table_options *o, uint32_t entries, ptx
     plan->stretch = round_up(ceil_div(entries, 1U << plan->stretch_bits), PTX_ROW_UPDATE_WARPS);
 }
 
+/* With under 3 followers in 8 entries, update_rows is faster, for its foresight. An event of less
+ * than a wave has no warps to wait for. */
+static void plan_spans(const ptx_device_info *device, uint32_t entries, bool wants_spans,
+                       ptx_row_plan *plan)
+{
+    if (entries < wave_of(device))
+        return;
+    plan->has_spans = wants_spans;
+    plan->many_followers = ceil_div(entries / 8 * 3, PTX_ROW_SAMPLE);
+}
+
 /* Rows that fill over half of L2 are gone again before their turn. They come at the pace of an
  * update, since the last event's rows are still being written. An event of short rows is bound by
  * its warps and not by memory, so prefetching would only hold it up. */
@@ -92,7 +103,7 @@ static void plan_foresight(const ptx_device_info *device, const ptx_row_table_op
 }
 
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
-                        uint32_t entries, ptx_row_plan *plan)
+                        uint32_t entries, bool wants_spans, ptx_row_plan *plan)
 {
     *plan = (ptx_row_plan){.kept = plan->kept};
     /* A small event's claims stay in L2 anyway. They may start in the middle of a line. */
@@ -100,5 +111,6 @@ void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_optio
         entries > 4 * wave_of(device) ? entries / (PTX_ROW_LINE_BYTES / CLAIM_BYTES) - 1 : 0;
     plan->split_rank = split_rank(o, entries);
     plan_stretches(o, entries, plan);
+    plan_spans(device, entries, wants_spans, plan);
     plan_foresight(device, o, entries, plan);
 }

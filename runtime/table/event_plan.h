@@ -29,6 +29,6 @@ uint32_t ptx_row_closers(const ptx_device_info *device, const ptx_row_table_opti
 
 /* Sets all but `kept`. */
 void ptx_row_plan_event(const ptx_device_info *device, const ptx_row_table_options *o,
-                        uint32_t entries, ptx_row_plan *plan);
+                        uint32_t entries, bool wants_spans, ptx_row_plan *plan);
 
 #endif

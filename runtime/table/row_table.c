@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,10 +11,10 @@
 #include "kernels_spec/common/warp.h"
 #include "runtime/device/load_module.h"
 
-enum { STAGE, OPEN, LINK, UPDATE, CLOSE, GATHER, BRING_CURRENT, KERNEL_COUNT };
+enum { STAGE, OPEN, LINK, UPDATE, SPANS, CLOSE, GATHER, BRING_CURRENT, KERNEL_COUNT };
 static const char *const kernel_names[KERNEL_COUNT] = {
-    "stage_event", "open_event",  "link_entries",      "update_rows",
-    "close_event", "gather_rows", "bring_rows_current"};
+    "stage_event",  "open_event",  "link_entries", "update_rows",
+    "update_spans", "close_event", "gather_rows",  "bring_rows_current"};
 
 enum { TABLE, MOMENT, LAST_EVENT, HISTORY, SCRATCH, ARRAY_COUNT };
 
@@ -29,8 +30,9 @@ struct ptx_row_table {
     ptx_devptr owned[ARRAY_COUNT];
     ptx_program *program;
     ptx_entry *kernels[KERNEL_COUNT];
-    ptx_row_event_args args; /* all but an event's own */
-    uint32_t past_event;     /* the host knows that no event up to this one can run */
+    _Atomic uint32_t *wants_spans; /* pinned; close_event may write it at any time */
+    ptx_row_event_args args;       /* all but an event's own */
+    uint32_t past_event;           /* the host knows that no event up to this one can run */
 };
 
 /* One array of a table's memory. */
@@ -181,6 +183,10 @@ static ptx_status set_up_memory(ptx_row_table *t, const table_array arrays[ARRAY
                                    .first_row = o->first_row,
                                    .table_rows = (uint32_t)o->rows};
     lay_out_scratch(o, &t->args);
+    void *pinned;
+    PTX_TRY(ptx_alloc_host(t->device, sizeof *t->wants_spans, &pinned, &t->args.wants_spans));
+    t->wants_spans = pinned;
+    atomic_init(t->wants_spans, 0);
     t->args.plan.kept =
         t->owned[SCRATCH] ? ptx_row_kept_entries(ptx_device_get_info(t->device), o) : 0;
     PTX_TRY(
@@ -255,6 +261,7 @@ void ptx_row_table_free(ptx_row_table *table)
         return;
     for (int i = 0; i < ARRAY_COUNT; i++)
         ptx_free(table->device, table->owned[i]);
+    ptx_free_host(table->device, (void *)table->wants_spans);
     ptx_program_free(table->program);
     free(table);
 }
@@ -363,7 +370,7 @@ static ptx_status launch(ptx_row_table *t, ptx_stream *stream, int kernel, uint3
     shape.grid[0] = blocks;
     shape.block[0] = threads;
     shape.dependent = kernel >= OPEN && kernel <= CLOSE;
-    shape.shared_bytes = kernel == LINK || kernel == UPDATE ? IDLE_SHARED_BYTES : 0;
+    shape.shared_bytes = kernel >= LINK && kernel < CLOSE ? IDLE_SHARED_BYTES : 0;
     return ptx_launch_kernel(stream, t->kernels[kernel], &shape, args, bytes);
 }
 
@@ -372,14 +379,17 @@ static ptx_status launch_step(ptx_row_table *t, ptx_stream *stream, int kernel,
 {
     const ptx_device_info *device = ptx_device_get_info(t->device);
     const ptx_row_plan *plan = &args->plan;
+    const uint32_t turns = plan->stretch << plan->stretch_bits;
     const uint32_t blocks[] = {
         [OPEN] = 2 * device->sm_count,
         [LINK] = plan->seers + round_up(args->entries, 32) / PTX_ROW_ENTRY_THREADS + 1,
-        [UPDATE] = plan->seers + (plan->stretch / PTX_ROW_UPDATE_WARPS << plan->stretch_bits),
+        [UPDATE] = plan->seers + turns / PTX_ROW_UPDATE_WARPS,
+        [SPANS] = plan->seers + round_up(ceil_div(turns, PTX_ROW_SPAN), PTX_ROW_SPANS_ABREAST),
         [CLOSE] = ptx_row_closers(device, &t->options, args->entries)};
     return launch(t, stream, kernel, blocks[kernel],
-                  kernel == UPDATE ? PTX_ROW_UPDATE_WARPS * 32 : PTX_ROW_ENTRY_THREADS, args,
-                  sizeof *args);
+                  kernel == UPDATE || kernel == SPANS ? PTX_ROW_UPDATE_WARPS * 32
+                                                      : PTX_ROW_ENTRY_THREADS,
+                  args, sizeof *args);
 }
 
 /* `scalars` is NULL for the staged ones. */
@@ -396,12 +406,13 @@ static ptx_status run_event(const char *call, ptx_row_table *t, ptx_stream *stre
     args.entries = entries;
     if (scalars)
         args.scalars = *scalars;
-    ptx_row_plan_event(ptx_device_get_info(t->device), &t->options, entries, &args.plan);
+    ptx_row_plan_event(ptx_device_get_info(t->device), &t->options, entries,
+                       atomic_load_explicit(t->wants_spans, memory_order_relaxed), &args.plan);
 
     if (entries > args.plan.kept)
         PTX_TRY(launch_step(t, stream, OPEN, &args));
     PTX_TRY(launch_step(t, stream, LINK, &args));
-    ptx_status status = launch_step(t, stream, UPDATE, &args);
+    ptx_status status = launch_step(t, stream, args.plan.has_spans ? SPANS : UPDATE, &args);
     if (status == PTX_OK)
         status = launch_step(t, stream, CLOSE, &args);
     if (status != PTX_OK) { /* the next event may count on a clear scratch */

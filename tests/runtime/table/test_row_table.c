@@ -288,7 +288,7 @@ TEST(the_scratch_has_sums_for_every_block_and_split_row)
         const uint32_t entries = sizes[i % COUNT_OF(sizes)];
         const ptx_row_table_options o = options_of(9, dims[i / COUNT_OF(sizes)], entries);
         ptx_row_plan plan = {0};
-        ptx_row_plan_event(device, &o, entries, &plan);
+        ptx_row_plan_event(device, &o, entries, false, &plan);
         const uint32_t splits = entries / (plan.split_rank + 1);
         assert_in_range(splits, 0, PTX_ROW_MOST_SPLITS);
         assert_in_range(ptx_row_closers(device, &o, entries), 1, ptx_row_sum_rows(&o) - splits);
@@ -305,7 +305,7 @@ TEST(gradients_are_rushed_only_for_rows_neither_short_nor_long)
     for (size_t i = 0; i < COUNT_OF(dims); i++) {
         const ptx_row_table_options o = options_of(9, dims[i], 65536);
         ptx_row_plan plan = {0};
-        ptx_row_plan_event(&device, &o, o.max_entries, &plan);
+        ptx_row_plan_event(&device, &o, o.max_entries, false, &plan);
         assert_int_equal(plan.few_followers != 0, o.dim >= 512 && o.dim <= 1024);
     }
 }
@@ -326,6 +326,65 @@ TEST(events_of_any_size_can_follow_each_other)
         run_event(&r, sizes[i]);
     }
     compare_and_close(&r);
+}
+
+/* An event is planned by the last one, so each mix runs by its own plan and by the other's. One
+ * entry in ten pads, and one in fifty is out of range. */
+TEST(events_with_many_and_with_few_repeats_can_follow_each_other)
+{
+    enum { ROWS = 40000, EVENTS = 16 };
+    ptx_device *checked;
+    assert_ok(ptx_device_open("sim:seed=4,checks=3", NULL, &checked));
+    for (int is_checked = 0; is_checked < 2; is_checked++) {
+        ptx_device *device = is_checked ? checked : test_device();
+        const uint32_t wave = ptx_device_get_info(device)->sm_count * PTX_ROW_RESIDENT_WARPS,
+                       rows = test_on_gpu() && !is_checked ? ROWS : ROWS / 10;
+        rig r = open_rig(device, options_of(rows, 8, 2 * rows), 0);
+        uint64_t out_of_range = 0;
+        for (int event = 0; event < EVENTS; event++) {
+            const bool repeats = event % 4 < 2;
+            const uint32_t entries = wave + (uint32_t)test_random_below(&r.rng, rows / 2);
+            draw_event(&r, entries, repeats ? entries / 8 : rows);
+            for (uint32_t e = 0; e < entries; e++) {
+                const uint64_t draw = test_random_below(&r.rng, 50);
+                r.rows[e] = draw > 5 ? r.rows[e] : draw ? 0 : -1;
+                out_of_range += !draw;
+            }
+            run_event(&r, entries);
+        }
+        ptx_row_report report;
+        assert_ok(ptx_row_table_read_report(r.table, r.stream, &report));
+        assert_int_equal(report.out_of_range, out_of_range);
+        compare_and_close(&r);
+    }
+    ptx_device_close(checked);
+}
+
+/* A fault names its kernel. An event of 20 entries is too small to count. */
+TEST(spans_are_taken_up_after_many_repeats_and_given_up_after_few)
+{
+    enum { ROWS = 5000, ENTRIES = 600 };
+    const struct {
+        uint32_t entries, below;
+        const char *next;
+    } seconds[] = {
+        {ENTRIES, 50, "update_spans"}, {ENTRIES, ROWS, "update_rows"}, {20, ROWS, "update_spans"}};
+    for (size_t i = 0; i < COUNT_OF(seconds); i++) {
+        ptx_device *device = test_open_sim(90, 4);
+        rig r = open_rig(device, options_of(ROWS, 8, ENTRIES), 0);
+        draw_event(&r, ENTRIES, 50);
+        run_event(&r, ENTRIES);
+        draw_event(&r, seconds[i].entries, seconds[i].below);
+        run_event(&r, seconds[i].entries);
+        assert_ok(ptx_stream_sync(r.stream));
+        r.step.event++;
+        const ptx_devptr nowhere = 256;
+        const ptx_status status =
+            ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, nowhere, ENTRIES);
+        assert_fails(status ? status : ptx_stream_sync(r.stream), PTX_ERR_FAULT, seconds[i].next);
+        close_rig(&r);
+        ptx_device_close(device);
+    }
 }
 
 TEST(an_event_counts_on_nothing_in_the_callers_scratch)
@@ -367,6 +426,29 @@ TEST(an_event_whose_launch_fails_can_be_run_again)
         assert_ok(ptx_row_table_step(r.table, r.stream, &r.step, r.device_rows, r.device_grad, 40));
     }
     assert_true(failures >= 3);
+    compare_and_close(&r);
+    ptx_device_close(device);
+}
+
+/* What fails is an unstaged event, which changes no row. Its first entry leads a hot row; that of
+ * the next event leads a chain, and must find no room. */
+TEST(an_event_whose_launch_fails_leaves_no_room_behind)
+{
+    enum { ENTRIES = 40 };
+    ptx_device *device;
+    assert_ok(ptx_device_open("sim:threads=1", NULL, &device));
+    rig r = open_rig(device, options_of(4, 8, ENTRIES), 0);
+    size_t tries = 0;
+    for (ptx_status status = PTX_ERR_NO_MEMORY; status != PTX_OK;) {
+        draw_event(&r, ENTRIES, 1);
+        upload_rows(&r, ENTRIES);
+        test_fail_allocation(++tries);
+        status = ptx_row_table_apply(r.table, r.stream, r.device_rows, r.device_grad, ENTRIES);
+        test_fail_allocation(0);
+        r.rows[0] = r.rows[1] = r.rows[31] = 1;
+        run_event(&r, ENTRIES);
+    }
+    assert_true(tries > 3);
     compare_and_close(&r);
     ptx_device_close(device);
 }
