@@ -18,8 +18,7 @@ typedef struct chain_list {
     ptx_val chains, count;
 } chain_list;
 
-/* Leaders lie close together, in the warps that were linked first. So a span's turns lie far apart.
- */
+/* Leaders lie close together, in the warps that linked first. So a span's turns lie far apart. */
 static span_entry entry_of_lane(ptx_fn *k)
 {
     ptx_val lane = lane_in_warp(k), block = block_past_seers(k),
