@@ -23,9 +23,9 @@ enum {
     PTX_ROW_WARP_ENTRIES = 32,    /* the most entries of a row that is not hot */
     PTX_ROW_ORDER_PER_ENTRY = 4,  /* a hot row takes fewer places in `order` */
     PTX_ROW_CLAIMS_PER_ENTRY = 4, /* more would shorten searches, but crowd L2 */
-    PTX_ROW_ENTRY_THREADS = 256,  /* the block of all but update_rows */
-    PTX_ROW_UPDATE_WARPS = 4,     /* the block of update_rows, which has neighbouring entries */
-    PTX_ROW_RESIDENT_WARPS = 28,  /* of update_rows, on an SM */
+    PTX_ROW_ENTRY_THREADS = 256,  /* the block of all but the updates */
+    PTX_ROW_UPDATE_WARPS = 4,     /* the block of either update */
+    PTX_ROW_RESIDENT_WARPS = 28,  /* of either update, on an SM */
     PTX_ROW_RESIDENT_CLOSERS = 3, /* blocks of close_event, on an SM */
     PTX_ROW_SEER_TURNS = 8,       /* that a seer's warp sends to L2 at once */
     PTX_ROW_SAMPLE = 16,          /* one warp in so many of link_entries counts its followers */

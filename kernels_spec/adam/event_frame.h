@@ -47,11 +47,6 @@ static inline ptx_val block_past_seers(ptx_fn *k)
     return ptx_sub(ptx_sreg(k, PTX_CTAID_X), PLAN(k, seers));
 }
 
-static inline ptx_val thread_past_seers(ptx_fn *k)
-{
-    return ptx_mad(block_past_seers(k), ptx_sreg(k, PTX_NTID_X), ptx_sreg(k, PTX_TID_X));
-}
-
 /* That of a warp of update_rows; a few turns have one out of range. They go from the last entry to
  * the first, since L2 still holds the gradients that were written last. */
 static inline ptx_val entry_in_turn(ptx_fn *k, ptx_val turn)
@@ -80,30 +75,6 @@ static inline ptx_val is_event(ptx_fn *k)
     return ptx_ne(ptx_load(CONTROL(k, current), EVENT), 0);
 }
 
-static inline ptx_val has_hot_rows(ptx_fn *k)
-{
-    return ptx_ne(ptx_load(CONTROL(k, hot_rows), 0), 0);
-}
-
-/* `runs` is what is_event gave. */
-static inline ptx_val leads_chain(ptx_val runs, ptx_val row, ptx_val role)
-{
-    return ptx_and(ptx_and(runs, ptx_ne(row, PTX_ADAM_NONE)), ptx_lt(role, PTX_ROW_WARP_ENTRIES));
-}
-
-static inline void count_out_of_range(ptx_fn *k, ptx_val runs)
-{
-    ptx_reduce(k, PTX_ADD, ptx_cast(PTX_U64, CONTROL(k, out_of_range)), ptx_cvt(PTX_U64, runs), 0);
-}
-
-/* Whether the update is to clear this role. A hot row's leader keeps its own until close_event. */
-static inline ptx_val is_spent(ptx_fn *k, ptx_val e, ptx_val role)
-{
-    return ptx_and(
-        ptx_or(ptx_ge(role, FOLLOWER), ptx_lt(ptx_sub(role, 1), PTX_ROW_WARP_ENTRIES - 1)),
-        ptx_lt(e, PLAN(k, kept)));
-}
-
 /* A kernel whose parameters are a ptx_row_event_args. */
 void ptx_row_begin_kernel(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out);
 
@@ -114,18 +85,8 @@ ptx_adam_update ptx_row_update_of(ptx_fn *k, const ptx_adam_spec *spec, ptx_val 
 void ptx_row_start_event(ptx_fn *k);
 
 void ptx_row_emit_link_entries(ptx_module *m, const ptx_adam_spec *spec); /* links.c */
-void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec);  /* chains.c */
+void ptx_row_emit_update_rows(ptx_module *m, const ptx_adam_spec *spec);  /* turns.c */
 void ptx_row_emit_update_spans(ptx_module *m, const ptx_adam_spec *spec); /* spans.c */
-
-/* ---- chains.c: what both updates do ---- */
-
-/* The kernel, up to where its seers have returned. */
-void ptx_row_begin_update(ptx_module *m, const ptx_adam_spec *spec, const char *name, ptx_fn **out);
-/* For all threads, after the wait and before any of them lets close_event start. */
-void ptx_row_discard_claims(ptx_fn *k);
-/* For a whole warp. */
-void ptx_row_update_chain(ptx_fn *k, const ptx_adam_spec *spec, ptx_val e, ptx_val row,
-                          ptx_val followers);
 
 /* ---- hot_rows.c ---- */
 
@@ -136,7 +97,7 @@ void ptx_row_update_hot_rows(ptx_fn *k, const ptx_adam_spec *spec, ptx_val count
 
 /* ---- foresight.c ---- */
 
-/* The start of link_entries and of update_rows, from which their seers return. */
+/* The start of link_entries and of either update, from which their seers return. */
 void ptx_row_glimpse(ptx_fn *k, uint32_t dim);
 void ptx_row_foresee(ptx_fn *k, uint32_t dim);
 /* Each for a whole warp of update_rows. */

@@ -2,8 +2,8 @@
  * turns go to L2 then.
  *
  * The first blocks of link_entries are seers, which glimpse the very first turns. Those of
- * update_rows go on at memory's pace, and its later warps give that lead up by degrees. All of it
- * takes dependent launches, and so sm_90 or later. */
+ * the update go on at memory's pace, and the later warps of update_rows give that lead up by
+ * degrees. All of it takes dependent launches, and so sm_90 or later. */
 #include "event_frame.h"
 
 enum {

@@ -3,7 +3,7 @@
  * A warp for each entry would leave most warps idle. So a block takes a span of turns. Its last
  * warp reads their links, with a lane for each, and all its warps then share the chains. The rooms
  * are full before close_event starts, so that one sums the hot rows beside the last chains. */
-#include "event_frame.h"
+#include "chains.h"
 
 enum { CHAIN_ENTRY, CHAIN_ROW, CHAIN_FOLLOWERS, CHAIN_WORDS = 4 };
 
